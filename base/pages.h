@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "absl/status/status.h"
+
+namespace pteron {
+
+inline constexpr int64_t kHugePageSize = int64_t{2} << 20;
+
+// Page-aligned anonymous memory, which reads as zeros and costs nothing until it is touched.
+class Pages {
+ public:
+  Pages() = default;
+  Pages(Pages&& other) noexcept { *this = std::move(other); }
+  Pages& operator=(Pages&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Pages();
+
+  // Makes room for `size` bytes, of which the first `keep` stay as they are. Never shrinks.
+  absl::Status Reserve(int64_t size, int64_t keep = 0);
+
+  std::byte* data() const { return data_; }
+  int64_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  int64_t size_ = 0;
+};
+
+// Asks for huge pages where the system has them: first touch is far cheaper.
+void PreferHugePages(void* address, size_t size);
+
+}  // namespace pteron

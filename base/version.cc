@@ -1,0 +1,7 @@
+#include "pteron/version.h"
+
+namespace pteron {
+
+std::string_view Version() { return PTERON_VERSION; }
+
+}  // namespace pteron

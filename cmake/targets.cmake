@@ -1,0 +1,28 @@
+# Gives one of our targets the project's language level, warnings and include paths.
+function(pteron_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  # Contraction is off so that a result never depends on which loop the compiler chose to fuse.
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+    -ffunction-sections -fdata-sections
+    # GCC 12 reports these falsely inside the standard library's strings and vectors.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+    $<$<CONFIG:Release>:$<$<NOT:$<BOOL:${PTERON_SANITIZED}>>:-O2>>
+    $<$<BOOL:${PTERON_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(PTERON_SANITIZED ON)
+endif()
+
+# pteron_library(<folder> SOURCES ... [PUBLIC ...] [PRIVATE ...]) defines pteron_<folder>.
+function(pteron_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(pteron_${name} STATIC ${ARG_SOURCES})
+  pteron_configure(pteron_${name})
+  target_link_libraries(pteron_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()

@@ -1,0 +1,3 @@
+pteron_library(cord
+  SOURCES atomic_file.cc rope.cc rope_set.cc
+  PUBLIC pteron_base absl::cord)

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "cord/rope.h"
+
+namespace pteron {
+
+// A file that appears at its path whole or not at all. Until Commit succeeds, whatever was at the
+// path is untouched; after it, processes that mapped the old file keep the old bytes.
+// Where the system has unnamed files, not even a kill leaves a temporary file behind.
+// Every error names the path.
+class AtomicFile {
+ public:
+  // A symbolic link at `path` is followed, and an existing file passes on its permissions.
+  static absl::StatusOr<std::unique_ptr<AtomicFile>> Create(const std::string& path);
+
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  // Discards the file unless it was committed.
+  ~AtomicFile();
+
+  // Streams `rope` to the end of the file, showing each block to `observe` first.
+  absl::Status Append(const Rope& rope, const std::function<void(Bytes)>& observe = {});
+  absl::Status Overwrite(uint64_t offset, Bytes bytes);
+  // Syncs the file, renames it into place and syncs its folder.
+  absl::Status Commit();
+
+ private:
+  AtomicFile() = default;
+  absl::Status Open();
+  absl::Status Error(int error) const;
+
+  std::string shown_path_;
+  std::string target_;
+  std::string folder_;
+  std::string temporary_;  // empty while the file has no name
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+// Writes `rope` through an AtomicFile.
+absl::Status WriteFile(const std::string& path, const Rope& rope);
+
+}  // namespace pteron

@@ -1,0 +1,15 @@
+set(generated_dir ${PROJECT_BINARY_DIR}/generated/schema)
+set(generated_headers)
+foreach(name program native_plan)
+  add_custom_command(
+    OUTPUT ${generated_dir}/${name}_generated.h
+    COMMAND ${PTERON_FLATC} --cpp --scoped-enums -o ${generated_dir}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${name}.fbs
+    DEPENDS ${name}.fbs
+    COMMENT "Generating ${name}_generated.h")
+  list(APPEND generated_headers ${generated_dir}/${name}_generated.h)
+endforeach()
+
+pteron_library(schema
+  SOURCES file_format.cc header.cc method.cc native_header.cc ${generated_headers}
+  PUBLIC pteron_base pteron_flatbuffers::headers)

@@ -1,0 +1,3 @@
+pteron_library(shape
+  SOURCES compile.cc division.cc expr.cc expr_text.cc formula.cc order.cc pool.cc range.cc
+  PUBLIC pteron_base)
