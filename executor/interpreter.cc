@@ -1,0 +1,284 @@
+#include "executor/interpreter.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/bytes.h"
+#include "threadpool/thread_pool.h"
+
+namespace pteron {
+
+using kernels::Call;
+
+Interpreter::Interpreter(const Plan& plan, ThreadPool& pool, bool profile)
+    : plan_(plan),
+      pool_(pool),
+      profile_(profile),
+      schedule_(MakeSchedule(plan)),
+      stages_(schedule_.stages.size()),
+      symbols_(plan.symbols.size()),
+      formulas_(plan.formulas.size()),
+      results_(plan.output_names.size()),
+      input_shapes_(plan.input_names.size()) {
+  tensors_.reserve(plan.tensors.size());
+  for (const Plan::Tensor& tensor : plan.tensors) tensors_.push_back(BlankTensor(tensor));
+  for (uint32_t i = 0; i < plan.symbols.size(); ++i) symbols_by_tensor_.emplace(plan.symbols[i].tensor, i);
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    stages_[i].steps.reserve(schedule_.stages[i].steps.size());
+    for (const Plan::Step& step : schedule_.stages[i].steps) stages_[i].steps.push_back(Bind(step));
+  }
+}
+
+Interpreter::BoundStep Interpreter::Bind(const Plan::Step& step) {
+  BoundStep bound;
+  bound.step = &step;
+  bound.arguments.reserve(step.arguments.size());
+  for (const Plan::Argument& argument : step.arguments) {
+    std::vector<Tensor*> list;
+    bound.arguments.push_back(BindArgument(argument, tensors_, list));
+    if (!list.empty()) bound.tensor_lists.push_back(std::move(list));
+    if (argument.is_formula) bound.evaluated.resize(bound.evaluated.size() + argument.integers.size());
+  }
+  for (const uint32_t output : step.outputs) bound.outputs.push_back(&tensors_[output]);
+  return bound;
+}
+
+absl::Status Interpreter::PlanAhead() {
+  for (const uint32_t input : plan_.blocks[0].inputs) {
+    if (std::ranges::any_of(plan_.tensors[input].sizes, [](int64_t size) { return size < 0; })) {
+      return absl::OkStatus();
+    }
+  }
+  return PlanStage(0);
+}
+
+void Interpreter::Invalidate(size_t affected) {
+  for (size_t i = affected; i < stages_.size(); ++i) stages_[i].planned = false;
+}
+
+shape::MaybeInt Interpreter::SizeOf(int64_t encoded) const {
+  return encoded >= 0 ? encoded : formulas_[-1 - encoded];
+}
+
+absl::Status Interpreter::SetSymbol(uint32_t symbol, int64_t value, size_t affected) {
+  const Plan::Symbol& spec = plan_.symbols[symbol];
+  PTERON_REQUIRE(value >= spec.min && value <= spec.max, Quoted(spec.name), " is ", value,
+                 ", outside its range of ", spec.min, " to ", spec.max);
+  if (std::exchange(symbols_[symbol], value) != value) Invalidate(affected);
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::SetTensor(uint32_t tensor, const Shape& shape, const void* data, size_t affected) {
+  for (auto [entry, end] = symbols_by_tensor_.equal_range(tensor); entry != end; ++entry) {
+    const Plan::Symbol& symbol = plan_.symbols[entry->second];
+    if (symbol.is_element) continue;
+    PTERON_RETURN_IF_ERROR(SetSymbol(entry->second, shape.span()[symbol.position], affected));
+  }
+  if (tensors_[tensor].shape != shape) {
+    tensors_[tensor].shape = shape;
+    Invalidate(affected);
+  }
+  tensors_[tensor].data = const_cast<void*>(data);
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::CheckInput(size_t index, const TensorView& input, bool with_formulas) const {
+  const uint32_t tensor = plan_.blocks[0].inputs[index];
+  const Plan::Tensor& spec = plan_.tensors[tensor];
+  const auto mismatch = [&](const std::string& detail) {
+    return Invalid("input ", Quoted(plan_.input_names[index]), " is ", input.dtype, input.shape,
+                   ", but must be ", plan_.SpecOf(tensor, "").TypeText(), detail);
+  };
+  if (input.dtype != spec.dtype || input.shape.size() != spec.sizes.size() ||
+      !CheckedByteSize(input.dtype, input.shape)) {
+    return mismatch("");
+  }
+  for (size_t dim = 0; dim < spec.sizes.size(); ++dim) {
+    if (spec.sizes[dim] >= 0 && spec.sizes[dim] != input.shape[dim]) return mismatch("");
+    if (with_formulas && SizeOf(spec.sizes[dim]) != input.shape[dim]) {
+      return mismatch(Text(", where ", Printable(plan_.SpecOf(tensor, "").shape[dim].text),
+                           " is already ", SizeOf(spec.sizes[dim]).value_or(-1)));
+    }
+  }
+  PTERON_REQUIRE(input.data != nullptr || input.element_count() == 0, "input ",
+                 Quoted(plan_.input_names[index]), " has no data");
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::SetInputs(std::span<const TensorView> inputs) {
+  const std::vector<uint32_t>& tensors = plan_.blocks[0].inputs;
+  PTERON_REQUIRE(inputs.size() == tensors.size(), "it takes ", Counted(tensors.size(), "input"),
+                 ", not ", inputs.size());
+  // An input's shape may be that of a result, which may be another input: copy all before any change.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    PTERON_RETURN_IF_ERROR(CheckInput(i, inputs[i], false));
+    input_shapes_[i] = Shape(inputs[i].shape);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const absl::Status status = SetTensor(tensors[i], input_shapes_[i], inputs[i].data, 0);
+    if (!status.ok()) return At(Text("input ", Quoted(plan_.input_names[i]), " has the shape ", input_shapes_[i]), status);
+  }
+  if (!stages_[0].planned) {
+    shape::EvaluateFormulas(plan_.formulas, symbols_, formulas_);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      PTERON_RETURN_IF_ERROR(CheckInput(i, tensors_[tensors[i]].view(), true));
+    }
+  }
+  return ProtectInputs();
+}
+
+bool Interpreter::Owns(const void* data) const {
+  const auto holds = [&](const Pages& pages) {
+    return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(pages.data()) <
+           static_cast<uintptr_t>(pages.size());
+  };
+  bool owned = std::ranges::any_of(stages_, holds, &StageState::arena) || holds(input_copies_[0]);
+  for (const auto& [stage, loop] : loops_) {
+    for (const auto* list : {&loop.carried[0], &loop.carried[1], &loop.stacked}) {
+      owned = owned || std::ranges::any_of(*list, holds);
+    }
+  }
+  return owned;
+}
+
+// Copies the inputs that the run would overwrite, being results of the last one, or that are not
+// aligned for their type.
+absl::Status Interpreter::ProtectInputs() {
+  const auto at_risk = [&](const Tensor& input) {
+    return input.byte_size() > 0 && (!IsAligned(input.data, input.element_size()) || Owns(input.data));
+  };
+  int64_t total = 0;
+  for (const uint32_t index : plan_.blocks[0].inputs) {
+    if (at_risk(tensors_[index])) total += RoundUp(tensors_[index].byte_size(), kArenaAlignment);
+  }
+  if (total == 0) return absl::OkStatus();
+  PTERON_RETURN_IF_ERROR(input_copies_[1].Reserve(total));
+  std::byte* next = input_copies_[1].data();
+  for (const uint32_t index : plan_.blocks[0].inputs) {
+    Tensor& input = tensors_[index];
+    if (!at_risk(input)) continue;
+    input.data = std::memcpy(next, input.data, input.byte_size());
+    next += RoundUp(input.byte_size(), kArenaAlignment);
+  }
+  std::swap(input_copies_[0], input_copies_[1]);
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::PlanStep(BoundStep& bound) {
+  const Plan::Step& step = *bound.step;
+  int64_t* next = bound.evaluated.data();
+  bound.bytes = 0;
+  for (size_t i = 0; i < step.arguments.size(); ++i) {
+    const Plan::Argument& argument = step.arguments[i];
+    if (argument.is_formula) bound.arguments[i].integers = {next, argument.integers.size()};
+    for (const int64_t item : argument.integers) {
+      if (argument.holds_tensors()) bound.bytes += static_cast<double>(tensors_[item].byte_size());
+      if (!argument.is_formula) continue;
+      const shape::MaybeInt value = formulas_[item];
+      PTERON_REQUIRE(value, "a size overflows or divides by zero at these input shapes");
+      bound.arguments[i].integer = *next++ = *value;
+    }
+  }
+  Call call = Call::ForPlanning(bound.arguments, bound.outputs);
+  PTERON_RETURN_IF_ERROR(step.kernel->function(call));
+  bound.scratch = call.scratch_size();
+  bound.has_work = step.outputs.empty();
+  bound.flops = 0;
+  for (const uint32_t output : step.outputs) {
+    const Tensor& tensor = tensors_[output];
+    // Later formulas were simplified on the strength of these, so a difference must not pass.
+    for (int dim = 0; dim < tensor.rank(); ++dim) {
+      PTERON_REQUIRE(SizeOf(plan_.tensors[output].sizes[dim]) == tensor.shape[dim], "the result is ",
+                     tensor.shape, ", where the model needs ", plan_.SpecOf(output, "").TypeText());
+    }
+    bound.has_work |= tensor.element_count() > 0;
+    bound.bytes += static_cast<double>(tensor.byte_size());
+    bound.flops += 2.0 * static_cast<double>(call.products_per_element()) * static_cast<double>(tensor.element_count());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::PlaceTensors(Stage& stage, Pages& arena) {
+  for (size_t i = 0; i < stage.tensors.size(); ++i) {
+    Buffer& buffer = stage.buffers[i];
+    buffer.size = tensors_[stage.tensors[i]].byte_size();
+    if (!plan_.arena_size) continue;
+    buffer.offset = plan_.tensors[stage.tensors[i]].arena_offset;
+    PTERON_REQUIRE(RangeFits(buffer.offset, buffer.size, *plan_.arena_size) && buffer.offset % kArenaAlignment == 0,
+                   "tensor ", stage.tensors[i], " has ", buffer.size, " bytes at ", buffer.offset,
+                   ", which is misaligned or outside the arena of ", *plan_.arena_size);
+  }
+  if (stage.tensors.empty()) return absl::OkStatus();
+  PTERON_RETURN_IF_ERROR(arena.Reserve(plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers)));
+  for (size_t i = 0; i < stage.tensors.size(); ++i) {
+    tensors_[stage.tensors[i]].data = arena.data() + stage.buffers[i].offset;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::PlanStage(size_t index) {
+  ++plan_count_;
+  StageState& state = stages_[index];
+  if (!state.steps.empty()) shape::EvaluateFormulas(plan_.formulas, symbols_, formulas_);
+  int64_t scratch = 0;
+  for (BoundStep& bound : state.steps) {
+    if (const absl::Status status = PlanStep(bound); !status.ok()) return At(bound.step->Place(), status);
+    if (bound.has_work) scratch = std::max(scratch, bound.scratch.Total(pool_.thread_count()));
+  }
+  PTERON_RETURN_IF_ERROR(scratch_.Reserve(scratch));
+  PTERON_RETURN_IF_ERROR(PlaceTensors(schedule_.stages[index], state.arena));
+  state.planned = true;
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::RunStep(BoundStep& bound) {
+  Call call = Call::ForRunning(bound.arguments, bound.outputs, pool_, bound.scratch, scratch_.data());
+  if (!profile_) return bound.step->kernel->function(call);
+  const auto start = std::chrono::steady_clock::now();
+  absl::Status status = bound.step->kernel->function(call);
+  bound.totals.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  bound.totals.calls += 1;
+  bound.totals.flops += bound.flops;
+  bound.totals.bytes += bound.bytes;
+  return status;
+}
+
+absl::Status Interpreter::RunBlock(uint32_t block) {
+  for (size_t index = schedule_.first_stage[block];; index = schedule_.stages[index].next) {
+    if (!stages_[index].planned) PTERON_RETURN_IF_ERROR(PlanStage(index));
+    for (BoundStep& bound : stages_[index].steps) {
+      if (bound.step->is_view()) {
+        bound.outputs[0]->data = bound.arguments[0].tensor->data;
+      } else if (bound.has_work) {
+        if (const absl::Status status = RunStep(bound); !status.ok()) return At(bound.step->Place(), status);
+      }
+    }
+    const Plan::Step* control = schedule_.stages[index].control;
+    if (control == nullptr) return absl::OkStatus();
+    if (const absl::Status status = RunControl(index); !status.ok()) return At(control->Place(), status);
+  }
+}
+
+absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const TensorView> inputs) {
+  PTERON_RETURN_IF_ERROR(SetInputs(inputs));
+  PTERON_RETURN_IF_ERROR(RunBlock(0));
+  for (size_t i = 0; i < results_.size(); ++i) results_[i] = tensors_[plan_.blocks[0].outputs[i]].view();
+  return std::span<const TensorView>(results_);
+}
+
+std::vector<OperatorProfile> Interpreter::Profile() const {
+  std::vector<OperatorProfile> profile;
+  for (const StageState& stage : stages_) {
+    for (const BoundStep& bound : stage.steps) {
+      if (bound.totals.calls == 0) continue;
+      OperatorProfile& entry = profile.emplace_back(bound.totals);
+      entry.name = bound.step->name();
+      entry.origin = bound.step->origin;
+      if (!bound.outputs.empty()) entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
+    }
+  }
+  return profile;
+}
+
+}  // namespace pteron

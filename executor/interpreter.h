@@ -1,0 +1,108 @@
+// Running a plan.
+#pragma once
+
+#include <array>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/pages.h"
+#include "executor/plan.h"
+#include "executor/schedule.h"
+#include "pteron/session.h"
+
+namespace pteron {
+
+// The changing state of one run after another. A stage is planned (its kernels check their shapes,
+// and its tensors get their places) when it is first reached, and again only after a shape or a
+// symbol before it has changed.
+class Interpreter {
+ public:
+  // The plan has passed CheckPlan. It and the pool must outlive the interpreter.
+  Interpreter(const Plan& plan, ThreadPool& pool, bool profile);
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+
+  // Plans what can be planned before any input is seen. Reads no tensor's data.
+  absl::Status PlanAhead();
+
+  // As Session::Run.
+  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs);
+
+  std::vector<OperatorProfile> Profile() const;
+  // How often a stage has been planned.
+  int64_t plan_count() const { return plan_count_; }
+
+ private:
+  struct BoundStep {
+    const Plan::Step* step = nullptr;
+    std::vector<kernels::Argument> arguments;
+    std::vector<Tensor*> outputs;
+    std::vector<std::vector<Tensor*>> tensor_lists;
+    std::vector<int64_t> evaluated;  // the values of the arguments' formulas, end to end
+    kernels::ScratchSize scratch;
+    bool has_work = false;
+    double flops = 0;
+    double bytes = 0;
+    OperatorProfile totals;
+  };
+
+  struct StageState {
+    std::vector<BoundStep> steps;
+    Pages arena;
+    bool planned = false;
+  };
+
+  struct LoopState {
+    int64_t iteration = 0;
+    bool condition = true;
+    // Results go to the half that the body is not reading.
+    std::array<std::vector<Pages>, 2> carried;
+    std::vector<Pages> stacked;
+    std::vector<Shape> shapes;  // of the last iteration's results
+  };
+
+  BoundStep Bind(const Plan::Step& step);
+  absl::Status SetInputs(std::span<const TensorView> inputs);
+  absl::Status CheckInput(size_t index, const TensorView& input, bool with_formulas) const;
+  absl::Status ProtectInputs();
+  bool Owns(const void* data) const;
+
+  // These invalidate the stages from `affected` on if anything changed.
+  absl::Status SetSymbol(uint32_t symbol, int64_t value, size_t affected);
+  absl::Status SetTensor(uint32_t tensor, const Shape& shape, const void* data, size_t affected);
+  void Invalidate(size_t affected);
+  shape::MaybeInt SizeOf(int64_t encoded) const;
+
+  absl::Status PlanStage(size_t index);
+  absl::Status PlanStep(BoundStep& bound);
+  absl::Status PlaceTensors(Stage& stage, Pages& arena);
+  absl::Status RunBlock(uint32_t block);
+  absl::Status RunStep(BoundStep& bound);
+
+  // control_flow.cc
+  absl::Status RunControl(size_t stage);
+  absl::Status RunRead(const Plan::Step& step, size_t next);
+  absl::Status RunIf(const Plan::Step& step, size_t next);
+  absl::Status RunLoop(const Plan::Step& step, size_t next, LoopState& state);
+  absl::Status FinishIteration(const Plan::Step& step, size_t body_stage, LoopState& state);
+
+  const Plan& plan_;
+  ThreadPool& pool_;
+  bool profile_;
+  Schedule schedule_;
+  std::vector<Tensor> tensors_;
+  std::vector<StageState> stages_;
+  std::map<size_t, LoopState> loops_;  // by the stage that the loop ends
+  std::multimap<uint32_t, uint32_t> symbols_by_tensor_;
+  std::vector<shape::MaybeInt> symbols_;
+  std::vector<shape::MaybeInt> formulas_;
+  Pages scratch_;
+  // Copies of inputs. Runs alternate, since a result of the last one may point into its copies.
+  std::array<Pages, 2> input_copies_;
+  std::vector<TensorView> results_;
+  std::vector<Shape> input_shapes_;
+  int64_t plan_count_ = 0;
+};
+
+}  // namespace pteron

@@ -1,0 +1,17 @@
+// From a PteronBackend delegate blob to a plan.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "executor/plan.h"
+
+namespace pteron {
+
+// `constants` has the bytes of each argument of the delegate call that is a constant. The plan is
+// checked, and points into those and into the blob. No weight is read.
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<Bytes>> constants);
+
+}  // namespace pteron

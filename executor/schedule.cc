@@ -1,0 +1,101 @@
+#include "executor/schedule.h"
+
+#include <limits>
+
+namespace pteron {
+namespace {
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Plan& plan) : plan_(plan), homes_(plan.tensors.size()) {
+    schedule_.first_stage.resize(plan.blocks.size());
+  }
+
+  Schedule Run() {
+    AddBlock(0);
+    return std::move(schedule_);
+  }
+
+ private:
+  static constexpr size_t kNowhere = std::numeric_limits<size_t>::max();
+
+  // The buffer that holds a tensor's bytes.
+  struct Home {
+    size_t stage = kNowhere;
+    size_t buffer = 0;
+  };
+
+  void Use(int64_t tensor, size_t stage, int step) {
+    const Home home = homes_[tensor];
+    if (home.stage == kNowhere) return;
+    Stage& owner = schedule_.stages[home.stage];
+    int& last = owner.buffers[home.buffer].last_step;
+    last = std::max(last, home.stage == stage ? step : static_cast<int>(owner.steps.size()));
+  }
+
+  void UseArguments(const Plan::Step& step, size_t stage, int position) {
+    for (const Plan::Argument& argument : step.arguments) {
+      if (!argument.holds_tensors()) continue;
+      for (const int64_t tensor : argument.integers) Use(tensor, stage, position);
+    }
+  }
+
+  size_t AddStage(std::span<const Plan::Step> steps) {
+    const size_t index = schedule_.stages.size();
+    Stage& stage = schedule_.stages.emplace_back();
+    stage.steps = steps;
+    for (int i = 0; i < std::ssize(steps); ++i) {
+      UseArguments(steps[i], index, i);
+      for (const uint32_t output : steps[i].outputs) {
+        if (steps[i].is_view()) {
+          homes_[output] = homes_[steps[i].arguments[0].integers[0]];
+          continue;
+        }
+        homes_[output] = {index, stage.buffers.size()};
+        stage.tensors.push_back(output);
+        stage.buffers.push_back({.first_step = i, .last_step = i});
+      }
+    }
+    return index;
+  }
+
+  void AddBlock(uint32_t index) {
+    const Plan::Block& block = plan_.blocks[index];
+    schedule_.first_stage[index] = schedule_.stages.size();
+    auto begin = block.steps.begin();
+    for (auto step = begin; step != block.steps.end(); ++step) {
+      if (step->kind == Plan::StepKind::kKernel) continue;
+      const size_t stage = AddStage({begin, step});
+      UseArguments(*step, kNowhere, 0);
+      for (const uint32_t inner : step->blocks) AddBlock(inner);
+      schedule_.stages[stage].control = &*step;
+      schedule_.stages[stage].next = schedule_.stages.size();
+      begin = step + 1;
+    }
+    AddStage({begin, block.steps.end()});
+    for (const uint32_t output : block.outputs) Use(output, kNowhere, 0);
+  }
+
+  const Plan& plan_;
+  std::vector<Home> homes_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule MakeSchedule(const Plan& plan) { return Scheduler(plan).Run(); }
+
+void PlanMemoryAhead(Plan& plan) {
+  Schedule schedule = MakeSchedule(plan);
+  if (!plan.symbols.empty() || schedule.stages.size() != 1) return;
+  Stage& stage = schedule.stages[0];
+  for (size_t i = 0; i < stage.tensors.size(); ++i) {
+    stage.buffers[i].size = BlankTensor(plan.tensors[stage.tensors[i]]).byte_size();
+  }
+  plan.arena_size = PlaceBuffers(stage.buffers);
+  for (size_t i = 0; i < stage.tensors.size(); ++i) {
+    plan.tensors[stage.tensors[i]].arena_offset = stage.buffers[i].offset;
+  }
+}
+
+}  // namespace pteron

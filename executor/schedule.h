@@ -1,0 +1,39 @@
+// Dividing a plan into the parts whose memory can be planned at once.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "executor/memory_plan.h"
+#include "executor/plan.h"
+
+namespace pteron {
+
+// A run of kernels within one block. Their shapes are all known when it starts, since only control
+// flow and kRead steps reveal new ones, and such a step ends the stage.
+struct Stage {
+  std::span<const Plan::Step> steps;
+  const Plan::Step* control = nullptr;  // null for a block's last stage
+  size_t next = 0;                      // the stage that follows `control` in the same block
+
+  // The tensors that need room in this stage's arena, and their lifetimes. A view needs none, and
+  // keeps its source alive. Whatever is used outside the stage lives to its end.
+  std::vector<uint32_t> tensors;
+  std::vector<Buffer> buffers;
+};
+
+// Stages are numbered as the plan reads from top to bottom, with each block inside its step. A
+// change of shape can therefore affect only stages with higher numbers.
+struct Schedule {
+  std::vector<Stage> stages;
+  std::vector<size_t> first_stage;  // of each block
+};
+
+// For a checked plan, which must outlive the result. The buffers' sizes are left zero.
+Schedule MakeSchedule(const Plan& plan);
+
+// If `plan` can be fixed, places its tensors and sets its arena size.
+void PlanMemoryAhead(Plan& plan);
+
+}  // namespace pteron

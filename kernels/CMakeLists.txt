@@ -1,0 +1,12 @@
+set(simd_sources simd/gemm_block.cc simd/rows.cc simd/targets.cc simd/window_rows.cc)
+pteron_library(kernels
+  SOURCES attention.cc binary.cc convolution.cc copy.cc elementwise.cc gemm.cc grid_sample.cc
+          index.cc kernel.cc matmul.cc normalize.cc packing.cc pool.cc recurrent.cc reduce.cc
+          resize.cc select.cc strided.cc table.cc unary.cc window.cc ${simd_sources}
+  PUBLIC pteron_base pteron_threadpool
+  PRIVATE hwy::hwy)
+# Register tiles need full unrolling, and the plain inner loops need the vectoriser.
+if(NOT PTERON_SANITIZED)
+  set_source_files_properties(${simd_sources} reduce.cc resize.cc strided.cc window.cc PROPERTIES
+    COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+endif()

@@ -1,0 +1,83 @@
+// The inner loops. Each is compiled for several instruction sets and chosen at run time.
+//
+// They run on the calling thread, need no alignment, and touch no byte outside their arrays. An
+// element's result does not depend on where it falls in a vector, so work can be split anywhere.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "kernels/activation.h"
+
+namespace pteron::kernels::simd {
+
+// The instruction sets that this build has and this CPU runs, best first.
+std::vector<std::string_view> AvailableTargets();
+// For tests and benchmarks: makes the whole process use one of those, or with "" the best.
+// No kernel may be running. False if it is not available.
+bool ForceTarget(std::string_view name);
+
+inline constexpr int64_t kPanelWidth = 16;
+
+// out = activation(left * right + bias + residual), for `rows` by `columns` results.
+// Each result sums its products in order of depth, however the work is tiled.
+struct GemmBlock {
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  // The depth is `segments` runs of `segment_length`. Run s of row r is at
+  // row_table[s * rows + r], or, without a table, there is one run, at left + r * left_stride.
+  int64_t segments = 1;
+  int64_t segment_length = 0;
+  const float* const* row_table = nullptr;
+  const float* left = nullptr;
+  int64_t left_stride = 0;
+
+  // Element (k, n) is right[n / 16 * panel_stride + k * depth_stride + n % 16]. Whole panels are
+  // read, even where `columns` ends inside one.
+  const float* right = nullptr;
+  int64_t panel_stride = 0;
+  int64_t depth_stride = kPanelWidth;
+
+  const float* bias = nullptr;      // for each column; optional
+  const float* residual = nullptr;  // laid out as `out`; optional
+  Activation activation;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+};
+void Gemm(const GemmBlock& block);
+
+// For each of `pixels` outputs, combines `taps` rows of `channels` values. The row of tap t of
+// pixel p is at row_table[t * pixels + p]. The output is dense.
+struct WindowBlock {
+  const float* const* row_table = nullptr;
+  int64_t pixels = 0;
+  int64_t taps = 0;
+  int64_t channels = 0;
+  float* out = nullptr;
+};
+// The weights are [taps, channels]; the bias is optional.
+void WindowWeightedSum(const WindowBlock& block, const float* weights, const float* bias,
+                       Activation activation);
+void WindowSum(const WindowBlock& block);
+void WindowMax(const WindowBlock& block);
+
+// In all that follow, `out` may be the same array as an input.
+void Activate(Activation activation, const float* in, float* out, int64_t count);
+
+enum class UnaryOp : uint8_t { kExp, kErf, kSqrt };
+void Unary(UnaryOp op, const float* in, float* out, int64_t count);
+
+enum class BinaryOp : uint8_t { kAdd, kSub, kMul, kDiv };
+void Binary(BinaryOp op, const float* a, const float* b, float* out, int64_t count);
+
+// out = softmax(in * scale + mask), with an optional mask. False if the result is NaN.
+bool Softmax(const float* in, float scale, const float* mask, float* out, int64_t count);
+
+// out = (in - mean) / sqrt(variance + epsilon) * weight + bias, with optional weight and bias.
+// Without `centre` the mean is taken as zero.
+void Normalize(const float* in, const float* weight, const float* bias, float epsilon, bool centre,
+               float* out, int64_t count);
+
+}  // namespace pteron::kernels::simd

@@ -1,0 +1,20 @@
+// Include before any Highway header. Every target costs build time and binary size, so x86 has
+// AVX-512, AVX2 and the baseline, and Arm has NEON: register tiles need vectors of a known size.
+#pragma once
+
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS                                                            \
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | PTERON_EXTRA_BASELINES | HWY_EMU128 | HWY_SCALAR))
+#endif
+
+#include <hwy/base.h>
+
+// Highway 1.0.4 split the Arm baseline off and gave x86 one of its own.
+#if __has_include(<hwy/timer.h>)
+#define PTERON_EXTRA_BASELINES (HWY_NEON_WITHOUT_AES | HWY_SSE2)
+#else
+#define PTERON_EXTRA_BASELINES 0
+#endif
+
+// For the loops over a register tile, which must become straight code.
+#define PTERON_UNROLL _Pragma("GCC unroll 16")

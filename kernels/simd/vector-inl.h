@@ -1,0 +1,169 @@
+// Vector helpers and elementary functions. Included once for each Highway target.
+#if defined(PTERON_KERNELS_SIMD_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PTERON_KERNELS_SIMD_VECTOR_INL_H_
+#undef PTERON_KERNELS_SIMD_VECTOR_INL_H_
+#else
+#define PTERON_KERNELS_SIMD_VECTOR_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "kernels/simd/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pteron::kernels::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, kPanelWidth>;
+using Vec = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Vec Splat(float value) { return hn::Set(kFloats, value); }
+
+// The first `count` lanes; the rest are zero. A count below 0 or above kLanes is cut to fit.
+HWY_INLINE Vec LoadUpTo(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kFloats, from);
+  if (count <= 0) return hn::Zero(kFloats);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return hn::LoadU(kFloats, lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#endif
+}
+
+HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(value, kFloats, to);
+  if (count <= 0) return;
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  hn::StoreU(value, kFloats, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+#else
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#endif
+}
+
+// Calls body(offset, lanes) for each vector of an array, the last of which may be short.
+template <typename Body>
+HWY_INLINE void ForVectors(int64_t count, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
+  if (i < count) body(i, count - i);
+}
+
+// NaN stays NaN.
+HWY_INLINE Vec ClampTo(Vec x, Vec low, Vec high) {
+  x = hn::IfThenElse(hn::Lt(x, low), low, x);
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+
+// The coefficients start with the highest power.
+template <typename... Rest>
+HWY_INLINE Vec Polynomial(Vec x, float first, Rest... rest) {
+  Vec sum = Splat(first);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
+}
+
+// The polynomials below are minimax fits. Their errors are under 1.5e-7, before rounding.
+
+// For a whole number n in [-126, 127].
+HWY_INLINE Vec PowerOfTwo(Vec n) {
+  // The sum has the biased exponent in its lowest bits.
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), hn::Add(n, Splat(0x1p23F + 127)));
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(bits));
+}
+
+// For |x| < 2^22.
+HWY_INLINE Vec RoundToWhole(Vec x) { return hn::Sub(hn::Add(x, Splat(0x1.8p23F)), Splat(0x1.8p23F)); }
+
+// exp(x) is the result times 2^n.
+HWY_INLINE Vec ExpFraction(Vec x, Vec& n) {
+  n = RoundToWhole(hn::Mul(x, Splat(1.442695041F)));
+  const Vec r = hn::NegMulAdd(n, Splat(1.428606820e-6F), hn::NegMulAdd(n, Splat(0x1.62e4p-1F), x));
+  return Polynomial(r, 1.381457177e-3F, 8.368717914e-3F, 4.166838848e-2F, 1.666652062e-1F,
+                    4.999999345e-1F, 1.0F, 1.0F);
+}
+
+HWY_INLINE Vec Exp(Vec x) {
+  Vec n;
+  const Vec fraction = ExpFraction(ClampTo(x, Splat(-104), Splat(89)), n);
+  // In two steps, to reach both infinity and the subnormals.
+  const Vec half = RoundToWhole(hn::Mul(n, Splat(0.5F)));
+  return hn::Mul(hn::Mul(fraction, PowerOfTwo(half)), PowerOfTwo(hn::Sub(n, half)));
+}
+
+// For x <= 0. Gives 0 below e^-80, since subnormals are slow on many CPUs.
+HWY_INLINE Vec ExpOfNegative(Vec x) {
+  const auto vanishes = hn::Lt(x, Splat(-80));
+  Vec n;
+  const Vec fraction = ExpFraction(hn::IfThenZeroElse(vanishes, x), n);
+  return hn::IfThenZeroElse(vanishes, hn::Mul(fraction, PowerOfTwo(n)));
+}
+
+HWY_INLINE Vec Sigmoid(Vec x) {
+  const Vec small = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Gt(x, Splat(0)), Splat(1), small), hn::Add(small, Splat(1)));
+}
+
+HWY_INLINE Vec Tanh(Vec x) {
+  const Vec a = hn::Abs(x);
+  const Vec square = hn::Mul(a, a);
+  const Vec near_zero = hn::Mul(a, Polynomial(square, -5.905769387e-3F, 2.080530825e-2F,
+                                              -5.378666360e-2F, 1.333195804e-1F, -3.333329927e-1F, 1.0F));
+  const Vec small = ExpOfNegative(hn::Mul(a, Splat(-2)));
+  const Vec far = hn::Div(hn::Sub(Splat(1), small), hn::Add(Splat(1), small));
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.6F)), near_zero, far), x);
+}
+
+// For a >= 0. Beyond the fit the exponent keeps falling, so the result goes on to 0.
+HWY_INLINE Vec Erfc(Vec a) {
+  const Vec cut = hn::Min(a, Splat(4.2F));
+  return ExpOfNegative(hn::Mul(
+      a, Polynomial(cut, -7.975896808e-6F, 1.001353680e-4F, -3.093915573e-4F, -1.777036642e-3F,
+                    2.069551684e-2F, -1.034246856e-1F, -6.364948929e-1F, -1.128386926F)));
+}
+
+HWY_INLINE Vec Erf(Vec x) {
+  const Vec a = hn::Abs(x);
+  const Vec near_zero = hn::Mul(a, Polynomial(hn::Mul(a, a), 4.158774695e-3F, -2.636019757e-2F,
+                                              1.127373389e-1F, -3.761192947e-1F, 1.128379086F));
+  const Vec far = hn::Sub(Splat(1), Erfc(a));
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.75F)), near_zero, far), x);
+}
+
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(hn::Abs(x), Splat(0.7071067812F))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE Vec GeluTanh(Vec x) {
+  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 7.135481627e-2F, 1.595769122F))));
+}
+
+// The part of an activation that register tiles apply themselves, and whether any is left.
+struct InlineClamp {
+  explicit InlineClamp(Activation activation)
+      : needs_pass(activation.kind != Activation::Kind::kNone &&
+                   activation.kind != Activation::Kind::kClamp) {
+    if (activation.kind != Activation::Kind::kClamp) return;
+    low = activation.alpha;
+    high = activation.beta;
+  }
+
+  float low = -Activation::kInfinity;
+  float high = Activation::kInfinity;
+  bool needs_pass;
+};
+
+}  // namespace pteron::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,97 @@
+// Depthwise convolution and pooling: each channel on its own, over a window.
+#include "kernels/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cc"
+#include <hwy/foreach_target.h>  // before highway.h
+
+#include "kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pteron::kernels::simd::HWY_NAMESPACE {
+
+// Independent sums, enough to hide the latency of a multiply-add.
+constexpr int kPixelsAtOnce = 8;
+
+enum class Combine { kWeightedSum, kSum, kMax };
+
+struct Weighting {
+  const float* weights = nullptr;
+  const float* bias = nullptr;
+  InlineClamp clamp{Activation()};
+};
+
+template <Combine kCombine, int kPixels>
+HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighting, int64_t pixel) {
+  const int64_t channels = block.channels;
+  ForVectors(channels, [&](int64_t c, int64_t lanes) HWY_ATTR {
+    Vec start = Splat(kCombine == Combine::kMax ? -Activation::kInfinity : 0);
+    if (weighting.bias != nullptr) start = LoadUpTo(weighting.bias + c, lanes);
+    Vec results[kPixels];
+    PTERON_UNROLL for (int p = 0; p < kPixels; ++p) results[p] = start;
+    const float* const* rows = block.row_table + pixel;
+    for (int64_t tap = 0; tap < block.taps; ++tap, rows += block.pixels) {
+      Vec weight = start;
+      if constexpr (kCombine == Combine::kWeightedSum) {
+        weight = LoadUpTo(weighting.weights + tap * channels + c, lanes);
+      }
+      PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
+        const Vec x = LoadUpTo(rows[p] + c, lanes);
+        if constexpr (kCombine == Combine::kWeightedSum) {
+          results[p] = hn::MulAdd(x, weight, results[p]);
+        } else if constexpr (kCombine == Combine::kSum) {
+          results[p] = hn::Add(x, results[p]);
+        } else {
+          results[p] = hn::IfThenElse(hn::Or(hn::Gt(x, results[p]), hn::IsNaN(x)), x, results[p]);
+        }
+      }
+    }
+    PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
+      if constexpr (kCombine == Combine::kWeightedSum) {
+        results[p] = ClampTo(results[p], Splat(weighting.clamp.low), Splat(weighting.clamp.high));
+      }
+      StoreUpTo(results[p], block.out + (pixel + p) * channels + c, lanes);
+    }
+  });
+}
+
+// The copies tell the compiler that no store to the output changes them.
+template <Combine kCombine>
+HWY_INLINE void CombineBlock(const WindowBlock block, const Weighting weighting) {
+  int64_t pixel = 0;
+  for (; pixel + kPixelsAtOnce <= block.pixels; pixel += kPixelsAtOnce) {
+    CombinePixels<kCombine, kPixelsAtOnce>(block, weighting, pixel);
+  }
+  for (; pixel < block.pixels; ++pixel) CombinePixels<kCombine, 1>(block, weighting, pixel);
+}
+
+void WeightedSumBlock(const WindowBlock& block, const float* weights, const float* bias,
+                      Activation activation) {
+  const InlineClamp clamp(activation);
+  CombineBlock<Combine::kWeightedSum>(block, {weights, bias, clamp});
+  if (clamp.needs_pass) Activate(activation, block.out, block.out, block.pixels * block.channels);
+}
+
+void SumBlock(const WindowBlock& block) { CombineBlock<Combine::kSum>(block, {}); }
+void MaxBlock(const WindowBlock& block) { CombineBlock<Combine::kMax>(block, {}); }
+
+}  // namespace pteron::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pteron::kernels::simd {
+
+HWY_EXPORT(WeightedSumBlock);
+HWY_EXPORT(SumBlock);
+HWY_EXPORT(MaxBlock);
+
+void WindowWeightedSum(const WindowBlock& block, const float* weights, const float* bias,
+                       Activation activation) {
+  HWY_DYNAMIC_DISPATCH(WeightedSumBlock)(block, weights, bias, activation);
+}
+
+void WindowSum(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(SumBlock)(block); }
+void WindowMax(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(MaxBlock)(block); }
+
+}  // namespace pteron::kernels::simd
+#endif
