@@ -7,6 +7,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/status.h"
+
 namespace pteron {
 namespace {
 
@@ -142,9 +144,26 @@ void CastElements(DType from, const void* source, DType to, void* target, int64_
   const DType wide = IsFloating(from) || IsFloating(to) ? DType::kFloat64 : DType::kInt64;
   for (int64_t done = 0; done < count; done += kChunk) {
     const int64_t n = std::min(kChunk, count - done);
-    CastElements(from, static_cast<const char*>(source) + done * ElementSize(from), wide, buffer, n);
+    CastElements(from, static_cast<const char*>(source) + done * ElementSize(from), wide, buffer,
+                 n);
     CastElements(wide, buffer, to, static_cast<char*>(target) + done * ElementSize(to), n);
   }
+}
+
+absl::StatusOr<std::vector<std::byte>> CopyAs(const TensorView& tensor, DType dtype) {
+  const bool integers = tensor.dtype == DType::kInt64 && IsInteger(dtype);
+  PTERON_REQUIRE(
+      tensor.dtype == dtype || integers || (tensor.dtype == DType::kFloat64 && IsFloating(dtype)),
+      "its dtype is ", tensor.dtype, ", but must be ", dtype);
+  const int64_t count = tensor.element_count();
+  for (int64_t i = 0; integers && dtype != DType::kInt64 && i < count; ++i) {
+    const auto value = LoadAs<int64_t>(tensor.dtype, tensor.data, i);
+    PTERON_REQUIRE(value >= LimitsOf(dtype).min && value <= LimitsOf(dtype).max, "element ", i,
+                   " is ", value, ", which does not fit in ", dtype);
+  }
+  std::vector<std::byte> bytes(count * ElementSize(dtype));
+  CastElements(tensor.dtype, tensor.data, dtype, bytes.data(), count);
+  return bytes;
 }
 
 }  // namespace pteron

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "base/dtype.h"
 
 namespace pteron {
@@ -11,6 +13,11 @@ namespace pteron {
 // Floats round to the nearest even. A float becomes an integer by truncation, saturating at 64
 // bits, with NaN as 0. Integers wrap.
 void CastElements(DType from, const void* source, DType to, void* target, int64_t count);
+
+// The elements of a tensor that a person supplied, as the `dtype` that a model wants. Besides that
+// dtype itself, only NumPy's defaults are accepted: float64 for a narrower float, and int64 for
+// another integer type, if every value fits.
+absl::StatusOr<std::vector<std::byte>> CopyAs(const TensorView& tensor, DType dtype);
 
 // Element `index` of an array of `dtype`, as float, double, int64_t or uint64_t.
 template <typename T>

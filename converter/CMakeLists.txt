@@ -1,0 +1,19 @@
+pteron_library(converter
+  SOURCES
+    convert.cc error.cc expression_report.cc
+    graph/constant.cc graph/emit.cc graph/evaluate.cc graph/fold.cc graph/fold_sizes.cc
+    graph/graph.cc graph/graph_text.cc graph/math_ops.cc graph/shape_ops.cc graph/window_ops.cc
+    native/backend.cc native/encode_plan.cc native/lower.cc
+    onnx/context.cc onnx/control_flow.cc onnx/import.cc onnx/importer.cc onnx/inputs.cc
+    onnx/model.cc onnx/node_order.cc onnx/operator_table.cc onnx/tensors.cc onnx/window_attributes.cc
+    onnx/ops_attention.cc onnx/ops_creation.cc onnx/ops_elementwise.cc onnx/ops_index.cc
+    onnx/ops_loss.cc onnx/ops_matrix.cc onnx/ops_normalize.cc onnx/ops_quantize.cc
+    onnx/ops_recurrent.cc onnx/ops_reduce.cc onnx/ops_resample.cc onnx/ops_shape.cc
+    onnx/ops_signal.cc onnx/ops_window.cc
+    passes/choose_products.cc passes/fuse_activations.cc passes/fuse_attention.cc
+    passes/fuse_epilogues.cc passes/fuse_layer_norms.cc passes/fuse_padding.cc
+    passes/merge_equal_nodes.cc passes/passes.cc passes/remove_dead_nodes.cc
+    passes/remove_idle_permutations.cc passes/rewrite.cc passes/sink_permutations.cc
+  PUBLIC pteron_executor pteron_serializer
+  PRIVATE pteron_protozero::headers)
+add_library(pteron::converter ALIAS pteron_converter)

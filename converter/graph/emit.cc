@@ -1,0 +1,141 @@
+#include "converter/graph/emit.h"
+
+#include "base/cast.h"
+#include "converter/graph/evaluate.h"
+#include "converter/graph/fold.h"
+#include "converter/graph/fold_sizes.h"
+#include "shape/expr_text.h"
+
+namespace pteron::converter {
+namespace {
+
+// Larger tensors are data, not shapes or settings.
+constexpr int64_t kMostKnownElements = 1024;
+
+template <typename T>
+std::optional<std::vector<T>> ConstantAs(Value tensor) {
+  const ConstantPtr& constant = tensor->constant;
+  if (!constant || constant->shape().element_count() > kMostKnownElements) return std::nullopt;
+  std::vector<T> values(constant->shape().element_count());
+  CastElements(constant->dtype(), constant->ReadAll().data(), kDTypeOf<T>, values.data(),
+               std::ssize(values));
+  return values;
+}
+
+template <typename T>
+Value ConstantOf(Graph& graph, DType dtype, const Ints& shape, const std::vector<T>& values) {
+  std::vector<std::byte> bytes(values.size() * ElementSize(dtype));
+  CastElements(kDTypeOf<T>, values.data(), dtype, bytes.data(), std::ssize(values));
+  return graph.NewConstant(OwnedConstant(dtype, Shape(shape), std::move(bytes)));
+}
+
+const kernels::Kernel& KernelNamed(std::string_view name) {
+  const kernels::Kernel* kernel = kernels::FindKernel(name);
+  if (kernel == nullptr) Throw(absl::StatusCode::kInternal, {"there is no kernel ", name});
+  return *kernel;
+}
+
+}  // namespace
+
+Values EmitMany(Graph& graph, std::string_view name, Arguments arguments,
+                std::vector<Type> results) {
+  const kernels::Kernel& kernel = KernelNamed(name);
+  KernelCall call(kernel, arguments, results);
+  if (const absl::Status status = call.CheckSignature(); !status.ok())
+    Refuse(name, ": ", MessageOf(status));
+  if (call.is_concrete()) {
+    call.PlanShapes();
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Shape& planned = call.outputs()[i].shape;
+      PTERON_EXPECT(std::ranges::equal(planned, results[i].dims, {}, {}, &Expr::offset), name,
+                    " gives the shape ", planned, ", where the model needs ",
+                    shape::ToString(results[i].dims));
+    }
+    if (std::optional<Values> folded = FoldConstants(graph, kernel, arguments, call))
+      return *folded;
+    if (const Value sizes = FoldSizes(graph, kernel, arguments, call)) return {sizes};
+  }
+  return graph.Add({.kernel = &kernel, .arguments = std::move(arguments)}, std::move(results))
+      .outputs;
+}
+
+Value Emit(std::string_view kernel, Arguments arguments, Type result) {
+  PTERON_EXPECT(!arguments[0].tensors.empty(), "a required input is missing");
+  Graph& graph = arguments[0].tensors[0].graph();
+  return EmitMany(graph, kernel, std::move(arguments), {std::move(result)})[0];
+}
+
+void Require(Value condition, std::string_view message) {
+  EmitMany(condition.graph(), "pteron::require", {condition, message}, {});
+}
+
+Value Scalar(Graph& graph, DType dtype, double value) {
+  return ConstantOf(graph, dtype, {}, std::vector{value});
+}
+Value ScalarLike(Value like, double value) { return Scalar(like.graph(), like.dtype(), value); }
+
+Value FloatTensor(Graph& graph, const Ints& shape, const std::vector<float>& values) {
+  return ConstantOf(graph, DType::kFloat32, shape, values);
+}
+
+Value IntegerTensor(Graph& graph, const Ints& shape, const Dims& elements, DType dtype) {
+  if (const std::optional<Ints> known = AsInts(elements))
+    return ConstantOf(graph, dtype, shape, *known);
+  const Value tensor =
+      graph
+          .Add({.kernel = &KernelNamed("pteron::from_integers"), .arguments = {elements, shape}},
+               {{dtype, Dims(shape.begin(), shape.end())}})
+          .outputs[0];
+  tensor->elements = elements;
+  return tensor;
+}
+
+Value IntegerScalar(Graph& graph, Expr value) { return IntegerTensor(graph, {}, {value}); }
+
+std::optional<Dims> KnownElements(Value tensor) {
+  if (tensor->elements) return tensor->elements;
+  if (tensor.element_count() == 0) return Dims();
+  if (IsFloating(tensor.dtype())) return std::nullopt;
+  const std::optional<Ints> values = ConstantAs<int64_t>(tensor);
+  if (!values) return std::nullopt;
+  return Dims(values->begin(), values->end());
+}
+
+Dims ReadElements(Value tensor, shape::Range range) {
+  if (std::optional<Dims> known = KnownElements(tensor)) return *known;
+  if (std::optional<Ints> truncated = ConstantAs<int64_t>(tensor))
+    return {truncated->begin(), truncated->end()};
+  if (const Node* node = tensor->producer;
+      node != nullptr && node->Is("aten::cat.out") && tensor.rank() == 1) {
+    // Part by part, so that those that are known stay known.
+    Dims elements;
+    for (const Value& part : node->arguments[0].tensors) {
+      for (const Expr& element : ReadElements(part, range)) elements.push_back(element);
+    }
+    return elements;
+  }
+  const Expr count = tensor.element_count();
+  if (!count.is_constant() || count.offset() > kMostKnownElements) {
+    Refuse("it takes sizes from a tensor whose length is not fixed, or too great: ",
+           tensor.TypeText());
+  }
+  Node read{.kind = Plan::StepKind::kRead, .arguments = {tensor}};
+  for (int64_t i = 0; i < count.offset(); ++i)
+    read.symbols.push_back(tensor.graph().NewSymbol("value", range));
+  return tensor.graph().Add(std::move(read), {}).symbols;
+}
+
+Expr ReadScalar(Value tensor, shape::Range range) {
+  const Dims elements = ReadElements(tensor, range);
+  PTERON_EXPECT(elements.size() == 1, "expected one value, not ", tensor.TypeText());
+  return elements[0];
+}
+
+std::optional<std::vector<double>> KnownReals(Value tensor) { return ConstantAs<double>(tensor); }
+
+std::optional<double> KnownScalar(Value tensor) {
+  if (!tensor.is_constant() || tensor.element_count() != 1) return std::nullopt;
+  return LoadAs<double>(tensor.dtype(), tensor->constant->ReadAll().data(), 0);
+}
+
+}  // namespace pteron::converter

@@ -1,0 +1,40 @@
+// Adding operators to a graph, and moving between tensors and integers.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "converter/graph/graph.h"
+
+namespace pteron::converter {
+
+// Adds a call of a kernel whose results have the given types, and checks it as far as the shapes
+// are known. Nothing is added if the results are constants or follow from sizes alone.
+Values EmitMany(Graph& graph, std::string_view kernel, Arguments arguments,
+                std::vector<Type> results);
+// For one result, and a first argument that holds a tensor.
+Value Emit(std::string_view kernel, Arguments arguments, Type result);
+
+// Makes a run fail with `message` unless the one element of `condition` is true.
+void Require(Value condition, std::string_view message);
+
+Value Scalar(Graph& graph, DType dtype, double value);
+// A scalar of the dtype of `like`.
+Value ScalarLike(Value like, double value);
+Value FloatTensor(Graph& graph, const Ints& shape, const std::vector<float>& values);
+Value IntegerTensor(Graph& graph, const Ints& shape, const Dims& elements,
+                    DType dtype = DType::kInt64);
+Value IntegerScalar(Graph& graph, Expr value);
+
+// The contents of a small integer or bool tensor, if they are constant or follow from sizes.
+std::optional<Dims> KnownElements(Value tensor);
+// As that, but what is not known is read at run time, and must then lie in `range`.
+Dims ReadElements(Value tensor, shape::Range range = {});
+Expr ReadScalar(Value tensor, shape::Range range = {});
+
+// The contents of a small constant.
+std::optional<std::vector<double>> KnownReals(Value tensor);
+// The value of a constant with one element.
+std::optional<double> KnownScalar(Value tensor);
+
+}  // namespace pteron::converter

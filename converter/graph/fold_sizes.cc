@@ -1,0 +1,125 @@
+#include "converter/graph/fold_sizes.h"
+
+#include <numeric>
+
+#include "converter/graph/emit.h"
+#include "kernels/strided.h"
+
+namespace pteron::converter {
+namespace {
+
+using kernels::Trait;
+using shape::IsEqual;
+using shape::IsLess;
+
+constexpr int64_t kMostElements = 256;
+
+Expr IsTrue(Expr x) { return x.range().min >= 0 ? Min(x, 1) : 1 - IsEqual(x, 0); }
+
+// Undefined if the operator has no symbolic form.
+Expr ApplyToSizes(std::string_view name, const Arguments& arguments, const Dims& x, DType result) {
+  const bool alpha_is_one = arguments.size() == 3 && arguments[2].integers == Dims{1};
+  if (name == "aten::add.out" && alpha_is_one) return x[0] + x[1];
+  if (name == "aten::sub.out" && alpha_is_one) return x[0] - x[1];
+  if (name == "aten::mul.out") return x[0] * x[1];
+  if (name == "aten::div.out_mode" && arguments[2].text == "trunc") return TruncDiv(x[0], x[1]);
+  if (name == "aten::remainder.Tensor_out") return Mod(x[0], x[1]);
+  if (name == "aten::fmod.Tensor_out") return x[0] - x[1] * TruncDiv(x[0], x[1]);
+  if (name == "aten::neg.out") return -x[0];
+  if (name == "aten::abs.out") return Max(x[0], -x[0]);
+  if (name == "aten::maximum.out") return Max(x[0], x[1]);
+  if (name == "aten::minimum.out") return Min(x[0], x[1]);
+  if (name == "aten::eq.Tensor_out") return IsEqual(x[0], x[1]);
+  if (name == "aten::lt.Tensor_out") return IsLess(x[0], x[1]);
+  if (name == "aten::le.Tensor_out") return 1 - IsLess(x[1], x[0]);
+  if (name == "aten::logical_not.out") return 1 - IsTrue(x[0]);
+  if (name == "aten::logical_and.out") return Min(IsTrue(x[0]), IsTrue(x[1]));
+  if (name == "aten::logical_or.out") return Max(IsTrue(x[0]), IsTrue(x[1]));
+  if (name == "aten::where.self_out") return Select(IsTrue(x[0]), x[1], x[2]);
+  if (name == "aten::_to_copy.out") return result == DType::kBool ? IsTrue(x[0]) : x[0];
+  return Expr::Undefined();
+}
+
+// A size that overflows an int32 would break the model too, so that is taken not to happen.
+bool Fits(Expr value, DType dtype) {
+  const IntegerLimits limits = LimitsOf(dtype);
+  if (value.is_constant()) return value.offset() >= limits.min && value.offset() <= limits.max;
+  return value.is_defined() &&
+         (dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kBool);
+}
+
+Dims FoldElementwise(const kernels::Kernel& kernel, const Arguments& arguments,
+                     const std::vector<Dims>& operands, KernelCall& call) {
+  const Tensor& out = call.outputs()[0];
+  Dims results;
+  for (int64_t i = 0; i < out.element_count(); ++i) {
+    Dims x;
+    for (size_t k = 0; k < operands.size(); ++k) {
+      const kernels::Walk walk{out.shape,
+                               kernels::BroadcastStrides(call.inputs()[k].shape, out.rank())};
+      x.push_back(operands[k][walk.OffsetOf(i)]);
+    }
+    results.push_back(ApplyToSizes(kernel.name, arguments, x, out.dtype));
+  }
+  return results;
+}
+
+// Runs the kernel on the elements' numbers to learn where each goes. Empty if that is not known.
+Dims FoldMovement(const Arguments& arguments, const std::vector<Dims>& operands, KernelCall& call) {
+  Dims moved;
+  std::vector<Ints> buffers;
+  for (size_t k = 0; k < operands.size(); ++k) {
+    Ints& buffer = buffers.emplace_back(operands[k].size());
+    if (k < arguments[0].tensors.size()) {
+      std::iota(buffer.begin(), buffer.end(), std::ssize(moved));
+      moved.insert(moved.end(), operands[k].begin(), operands[k].end());
+    } else if (const std::optional<Ints> indices = AsInts(operands[k])) {
+      buffer = *indices;
+    } else {
+      return {};
+    }
+    call.inputs()[k].dtype = DType::kInt64;
+    call.inputs()[k].data = buffer.data();
+  }
+  Ints numbers(call.outputs()[0].element_count());
+  call.outputs()[0].dtype = DType::kInt64;
+  call.outputs()[0].data = numbers.data();
+  call.Run();
+  Dims results;
+  for (const int64_t number : numbers) results.push_back(moved[number]);
+  return results;
+}
+
+}  // namespace
+
+Value FoldSizes(Graph& graph, const kernels::Kernel& kernel, const Arguments& arguments,
+                KernelCall call) {
+  if (call.outputs().size() != 1) return {};
+  const Tensor out = call.outputs()[0];
+  if (IsFloating(out.dtype) || out.element_count() > kMostElements) return {};
+  std::vector<Dims> operands;
+  for (const Argument& argument : arguments) {
+    for (const Value& tensor : argument.tensors) {
+      std::optional<Dims> elements = KnownElements(tensor);
+      if (!elements || tensor.dtype() == DType::kUInt64) return {};
+      operands.push_back(*std::move(elements));
+    }
+  }
+  Dims results;
+  if (kernel.trait == Trait::kElementwise) {
+    results = FoldElementwise(kernel, arguments, operands, call);
+  } else if (kernel.trait != Trait::kNone) {
+    results = FoldMovement(arguments, operands, call);
+  } else if (kernel.name == "aten::prod.int_out" && out.element_count() == 1) {
+    results = {shape::ProductOf(operands[0])};
+  } else if (kernel.name == "aten::sum.IntList_out" && out.element_count() == 1) {
+    results = {std::accumulate(operands[0].begin(), operands[0].end(), Expr(0))};
+  }
+  if (std::ssize(results) != out.element_count() ||
+      !std::ranges::all_of(results, [&](Expr x) { return Fits(x, out.dtype); })) {
+    return {};
+  }
+  return IntegerTensor(graph, Ints(out.shape.begin(), out.shape.end()), results, out.dtype);
+}
+
+}  // namespace pteron::converter

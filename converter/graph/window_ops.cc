@@ -1,0 +1,84 @@
+#include "converter/graph/window_ops.h"
+
+#include "converter/graph/math_ops.h"
+#include "converter/graph/shape_ops.h"
+#include "kernels/window.h"
+
+namespace pteron::converter {
+namespace {
+
+using Mode = kernels::Window::Mode;
+
+Dims OutputDims(Value x, const WindowSpec& window, Mode mode, Expr channels) {
+  const size_t rank = window.kernel.size();
+  if (rank > 3) Refuse("a window has ", rank, " dimensions, and at most 3 are supported");
+  Dims dims = {x.dim(0)};
+  for (size_t i = 0; i < rank; ++i) {
+    const Expr input = x.dims()[i + 2];
+    const Expr pads = window.pads[i] + window.pads[rank + i];
+    const Expr slack = input + pads - window.Reach(i);
+    const int64_t stride = window.strides[i];
+    Expr size = FloorDiv(slack, stride) + 1;
+    if (mode == Mode::kCeil)
+      size = Min(CeilDiv(slack, stride) + 1, CeilDiv(input + window.pads[i], stride));
+    if (mode == Mode::kTransposed) size = (input - 1) * stride + window.Reach(i) - pads;
+    PTERON_EXPECT(size.range().max >= 0, "the window is too large for the input ", x.TypeText());
+    dims.push_back(size);
+  }
+  dims.push_back(channels);
+  return dims;
+}
+
+Value EmitConvolution(std::string_view kernel, Value x, Value weights, Value bias,
+                      const WindowSpec& window, Mode mode, Expr channels) {
+  const Dims dims = OutputDims(x, window, mode, channels);
+  Arguments arguments = {MoveAxis(x, 1, -1), weights,      bias,
+                         std::nullopt,       Activation(), window.kernel,
+                         window.strides,     window.pads,  window.dilations};
+  if (kernel == "pteron::convolution") arguments.emplace_back(mode == Mode::kTransposed);
+  return MoveAxis(Emit(kernel, std::move(arguments), {x.dtype(), dims}), -1, 1);
+}
+
+}  // namespace
+
+Value Convolution(Value x, Value weights, Value bias, const WindowSpec& window, int64_t groups) {
+  const Expr outputs = weights.dim(0);
+  const Expr inputs = weights.dim(1);
+  PTERON_EXPECT(
+      groups > 0 && MayBeEqual(x.dim(1), inputs * groups) && MayBeEqual(Mod(outputs, groups), 0),
+      "an input of ", x.TypeText(), " does not fit weights of ", weights.TypeText(), " in ",
+      Counted(groups, "group"));
+  const Expr taps = shape::ProductOf(window.kernel);
+  if (groups > 1 && inputs == 1 && outputs == groups) {
+    return EmitConvolution("pteron::depthwise_convolution", x,
+                           Transpose(View(weights, {outputs, taps})), bias, window, Mode::kFloor,
+                           outputs);
+  }
+  const Value matrices =
+      View(MoveAxis(weights, 1, -1), {groups, FloorDiv(outputs, groups), taps * inputs});
+  return EmitConvolution("pteron::convolution", x, matrices, bias, window, Mode::kFloor, outputs);
+}
+
+Value TransposedConvolution(Value x, Value weights, Value bias, const WindowSpec& window,
+                            int64_t groups) {
+  PTERON_EXPECT(groups > 0 && MayBeEqual(x.dim(1), weights.dim(0)), "an input of ", x.TypeText(),
+                " does not fit weights of ", weights.TypeText());
+  const Expr inputs = FloorDiv(weights.dim(0), groups);
+  const Expr outputs = weights.dim(1);
+  const Expr taps = shape::ProductOf(window.kernel);
+  const Value matrices = View(MoveAxis(View(weights, {groups, inputs, outputs, taps}), 1, -1),
+                              {groups, outputs, taps * inputs});
+  return EmitConvolution("pteron::convolution", x, matrices, bias, window, Mode::kTransposed,
+                         outputs * groups);
+}
+
+Value Pool(std::string_view kernel, Value x, const WindowSpec& window, bool ceil_mode,
+           const Arguments& settings, DType result) {
+  const Dims dims = OutputDims(x, window, ceil_mode ? Mode::kCeil : Mode::kFloor, x.dim(1));
+  Arguments arguments = {MoveAxis(x, 1, -1), window.kernel,    window.strides,
+                         window.pads,        window.dilations, ceil_mode};
+  arguments.insert(arguments.end(), settings.begin(), settings.end());
+  return MoveAxis(Emit(kernel, std::move(arguments), {result, dims}), -1, 1);
+}
+
+}  // namespace pteron::converter

@@ -1,0 +1,32 @@
+// Convolution and pooling of [N, C, spatial...] values.
+//
+// The kernels are channels-last, so each of these is wrapped in permutations. Those between two
+// such operators cancel, once SinkPermutations has brought them together.
+#pragma once
+
+#include "converter/graph/emit.h"
+
+namespace pteron::converter {
+
+struct WindowSpec {
+  Dims kernel;
+  Ints strides;
+  Dims pads;  // all befores, then all afters
+  Ints dilations;
+
+  // The input that one window spans.
+  Expr Reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+};
+
+// The weights are [outputs, inputs / groups, kernel...]; the bias is optional.
+Value Convolution(Value x, Value weights, Value bias, const WindowSpec& window, int64_t groups);
+// The weights are [inputs, outputs / groups, kernel...]. Pads crop the result, or if negative
+// extend it.
+Value TransposedConvolution(Value x, Value weights, Value bias, const WindowSpec& window,
+                            int64_t groups);
+
+// `kernel` is one of the pooling kernels, and `settings` follow its common arguments.
+Value Pool(std::string_view kernel, Value x, const WindowSpec& window, bool ceil_mode,
+           const Arguments& settings = {}, DType result = DType::kFloat32);
+
+}  // namespace pteron::converter

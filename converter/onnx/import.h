@@ -1,0 +1,16 @@
+// The ONNX importer's front door. No ONNX type is seen outside this folder.
+#pragma once
+
+#include <string>
+
+#include "base/mapped_file.h"
+#include "converter/graph/graph.h"
+#include "pteron/convert.h"
+
+namespace pteron::converter::onnx {
+
+// Fills an empty graph. Its constants refer to `file`, and to external data beside `path`.
+void Import(const SharedBytes& file, const std::string& path, const ConvertOptions& options,
+            Graph& graph);
+
+}  // namespace pteron::converter::onnx

@@ -1,0 +1,97 @@
+#include <cmath>
+#include <numbers>
+
+#include "converter/graph/math_ops.h"
+#include "converter/passes/passes.h"
+#include "converter/passes/rewrite.h"
+
+namespace pteron::converter {
+namespace {
+
+using Kind = Activation::Kind;
+
+bool Near(double value, double expected) {
+  return std::fabs(value - expected) <= 1e-6 * std::fabs(expected);
+}
+
+bool IsMultiple(Value value, Value x, double scale) {
+  const Factored product = Factor(value);
+  return product.factors == Values{x} && Near(product.scale, scale);
+}
+
+// The input of `value`, if that is an activation of this kind.
+Value InputOf(Value value, Kind kind) {
+  const Node* node = MadeBy(value, "pteron::activation");
+  return node != nullptr && node->arguments[1].activation().kind == kind ? node->input(0) : Value();
+}
+
+// scale * x^power, as a product or with a pow in it.
+bool IsPower(Value value, Value x, double scale, int power) {
+  const Factored product = Factor(value);
+  for (const Value& factor : product.factors) {
+    const Node* raised = MadeBy(factor, "aten::pow.Tensor_Tensor_out");
+    const bool is_cube =
+        raised != nullptr && raised->input(0) == x && IsScalar(raised->input(1), 3);
+    if (factor != x && !is_cube) return false;
+    power -= is_cube ? 3 : 1;
+  }
+  return power == 0 && Near(product.scale, scale);
+}
+
+// sqrt(2 / pi) * (x + c * x^3), or sqrt(2 / pi) * x * (1 + c * x^2).
+bool IsGeluPolynomial(Value value, Value x) {
+  constexpr double kCubic = 0.044715;
+  Factored product = Factor(value);
+  const size_t copies = std::erase(product.factors, x);
+  if (product.factors.size() != 1 || copies > 1 ||
+      !Near(product.scale, std::sqrt(2 / std::numbers::pi)))
+    return false;
+  const Value term = copies == 0 ? OtherOperand(product.factors[0], "aten::add.out", x)
+                                 : WithoutAddend(product.factors[0], 1);
+  return term && IsPower(term, x, kCubic, copies == 0 ? 3 : 2);
+}
+
+// The activation that scale * x * gate is.
+std::optional<Activation> GatedActivation(Value x, Value gate, double scale) {
+  if (const Value curve = WithoutAddend(gate, 1); curve && Near(scale, 0.5)) {
+    const Node* erf = MadeBy(curve, "aten::erf.out");
+    if (erf != nullptr && IsMultiple(erf->input(0), x, 1 / std::numbers::sqrt2))
+      return Activation{Kind::kGelu};
+    const Value inner = InputOf(curve, Kind::kTanh);
+    if (inner && IsGeluPolynomial(inner, x)) return Activation{Kind::kGeluTanh};
+  }
+  const Node* node = MadeBy(gate, "pteron::activation");
+  if (node == nullptr) return std::nullopt;
+  const Activation shape = node->arguments[1].activation();
+  if (node->input(0) == x && scale == 1) {
+    if (shape.kind == Kind::kSigmoid) return Activation{Kind::kSilu};
+    if (shape.kind == Kind::kHardSigmoid)
+      return Activation{Kind::kHardSwish, shape.alpha, shape.beta};
+  }
+  if (shape.kind == Kind::kClamp && shape.alpha == 0 && shape.beta == 6 && Near(scale, 1.0 / 6) &&
+      WithoutAddend(node->input(0), 3) == x) {
+    return Activation{Kind::kHardSwish, 1.0F / 6, 0.5F};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void FuseActivations(Graph& graph) {
+  Rewrite(graph, [](const Node& node) -> Value {
+    const Value result = node.outputs[0];
+    if (result.dtype() != DType::kFloat32 ||
+        (!node.Is("aten::mul.out") && !node.Is("aten::div.out")))
+      return {};
+    const Factored product = Factor(result);
+    for (size_t i = 0; product.factors.size() == 2 && i < 2; ++i) {
+      const Value x = product.factors[i];
+      const std::optional<Activation> activation =
+          GatedActivation(x, product.factors[1 - i], product.scale);
+      if (activation && x.dims() == result.dims()) return Activate(x, *activation);
+    }
+    return {};
+  });
+}
+
+}  // namespace pteron::converter

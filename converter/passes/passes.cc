@@ -1,0 +1,17 @@
+#include "converter/passes/passes.h"
+
+namespace pteron::converter {
+
+std::span<const Pass> StandardPasses() {
+  static constexpr Pass kPasses[] = {
+      {"remove dead nodes", RemoveDeadNodes}, {"merge equal nodes", MergeEqualNodes},
+      {"fuse activations", FuseActivations},  {"fuse layer norms", FuseLayerNorms},
+      {"fuse attention", FuseAttention},      {"sink permutations", SinkPermutations},
+      {"choose products", ChooseProducts},    {"fuse padding", FusePadding},
+      {"fuse epilogues", FuseEpilogues},      {"remove idle permutations", RemoveIdlePermutations},
+      {"merge equal nodes", MergeEqualNodes},
+  };
+  return kPasses;
+}
+
+}  // namespace pteron::converter

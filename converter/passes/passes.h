@@ -1,0 +1,40 @@
+// The passes. Each takes a valid graph to a valid graph with the same meaning.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "converter/graph/graph.h"
+
+namespace pteron::converter {
+
+// Drops the nodes whose results nothing uses.
+void RemoveDeadNodes(Graph& graph);
+// Computes equal nodes once.
+void MergeEqualNodes(Graph& graph);
+// Recognises GELU, SiLU and hard swish where a model spells them out.
+void FuseActivations(Graph& graph);
+// Recognises layer and RMS normalisation where a model spells them out.
+void FuseLayerNorms(Graph& graph);
+// Turns softmax(q * k) * v, with its scales, mask and transpositions, into one operator.
+void FuseAttention(Graph& graph);
+// Moves permutations later, past all that does not depend on layout, until they meet and cancel.
+void SinkPermutations(Graph& graph);
+// Turns products with constant matrices into linear layers, and absorbs transposed operands.
+void ChooseProducts(Graph& graph);
+// Moves zero padding into the convolution that follows it.
+void FusePadding(Graph& graph);
+// Moves scales, biases, residual additions and activations into the product before them.
+void FuseEpilogues(Graph& graph);
+// Turns permutations that move only axes of size 1 into views.
+void RemoveIdlePermutations(Graph& graph);
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph&);
+};
+
+// In the order in which a conversion runs them.
+std::span<const Pass> StandardPasses();
+
+}  // namespace pteron::converter

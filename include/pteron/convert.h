@@ -1,0 +1,70 @@
+// Converting a trained model to a .pte file.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pteron/program.h"
+#include "pteron/tensor.h"
+
+namespace pteron {
+
+struct DimRange {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+struct ConvertOptions {
+  // Recorded in the header. 0 means "choose at load".
+  uint32_t threads = 0;
+  // Of the segments in the file: a power of two.
+  uint64_t alignment = 128;
+  // Fixes or bounds dimensions, by their names in the model. The others stay free.
+  std::map<std::string, DimRange> dims;
+  // Fixes whole shapes, by input name.
+  std::map<std::string, std::vector<int64_t>> shapes;
+  // Inputs that become constants, so that the program no longer takes them.
+  std::map<std::string, TensorView> constants;
+};
+
+struct ConvertReport {
+  struct Phase {
+    std::string name;
+    double seconds = 0;
+    int64_t nodes = 0;  // after it
+  };
+  struct Expression {
+    std::string node;
+    std::string text;
+    int64_t size = 0;
+    int depth = 0;
+  };
+
+  Signature signature;
+  uint64_t file_size = 0;
+  std::vector<std::string> warnings;
+
+  std::vector<Phase> phases;
+  // Of the symbolic sizes.
+  int64_t expression_count = 0;
+  double expression_seconds = 0;
+  std::vector<Expression> largest_expressions;
+  std::map<std::string, int64_t> rules_fired;
+};
+
+// Converts the ONNX model at `input`. Memory use does not grow with the weights. `output` is
+// replaced whole, or on any error left as it was. The same input and options give the same bytes.
+absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
+                                      const ConvertOptions& options = {});
+
+// The ONNX operators that convert, sorted by name.
+struct OperatorSupport {
+  std::string name;
+  std::string limits;  // empty if it has none of its own
+};
+std::vector<OperatorSupport> SupportedOnnxOperators();
+
+}  // namespace pteron
