@@ -38,8 +38,7 @@ class Rope {
 
   // Passes the bytes to `sink` in order. Every block but the last has `block_size` bytes, and one
   // block is all the memory that this takes.
-  absl::Status ForEachBlock(uint64_t block_size,
-                            absl::FunctionRef<absl::Status(Bytes)> sink) const;
+  absl::Status ForEachBlock(uint64_t block_size, absl::FunctionRef<absl::Status(Bytes)> sink) const;
 
  private:
   struct Part {

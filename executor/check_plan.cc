@@ -21,16 +21,18 @@ class Checker {
       }
     }
     for (const Plan::Symbol& symbol : plan_.symbols) {
-      PTERON_REQUIRE(symbol.tensor < tensors_.size() && symbol.min <= symbol.max &&
-                         (symbol.is_element || symbol.position < plan_.tensors[symbol.tensor].sizes.size()),
-                     "symbol ", Quoted(symbol.name), " has no source or an empty range");
+      PTERON_REQUIRE(
+          symbol.tensor < tensors_.size() && symbol.min <= symbol.max &&
+              (symbol.is_element || symbol.position < plan_.tensors[symbol.tensor].sizes.size()),
+          "symbol ", Quoted(symbol.name), " has no source or an empty range");
     }
     PTERON_RETURN_IF_ERROR(CheckBlock(0, 0));
     PTERON_REQUIRE(std::ranges::count(entered_, false) == 0, "a block belongs to no step");
     PTERON_REQUIRE(plan_.input_names.size() == plan_.blocks[0].inputs.size() &&
                        plan_.output_names.size() == plan_.blocks[0].outputs.size(),
                    "the names do not match the inputs and outputs");
-    PTERON_REQUIRE(!plan_.arena_size || (*plan_.arena_size <= kMaxTensorBytes && plan_.symbols.empty() && !has_control_flow_),
+    PTERON_REQUIRE(!plan_.arena_size || (*plan_.arena_size <= kMaxTensorBytes &&
+                                         plan_.symbols.empty() && !has_control_flow_),
                    "the plan cannot have a fixed arena of ", *plan_.arena_size, " bytes");
     return absl::OkStatus();
   }
@@ -44,29 +46,32 @@ class Checker {
   }
 
   absl::Status AddTensor(const Plan::Tensor& tensor) {
-    PTERON_REQUIRE(ElementSize(tensor.dtype) > 0, "it has the unknown dtype ", static_cast<int>(tensor.dtype));
+    PTERON_REQUIRE(ElementSize(tensor.dtype) > 0, "it has the unknown dtype ",
+                   static_cast<int>(tensor.dtype));
     PTERON_REQUIRE(tensor.sizes.size() <= kMaxRank, "its rank is above the limit of ", kMaxRank);
     for (const int64_t size : tensor.sizes) {
       PTERON_REQUIRE(size >= 0 || !tensor.is_constant, "a constant's shape must be fixed");
       if (size < 0) PTERON_RETURN_IF_ERROR(CheckFormula(-1 - size));
     }
-    PTERON_REQUIRE(tensor.is_constant || tensor.layout == Layout::kRowMajor, "only a constant can be packed");
+    PTERON_REQUIRE(tensor.is_constant || tensor.layout == Layout::kRowMajor,
+                   "only a constant can be packed");
     if (tensor.is_constant) states_[tensors_.size()] = State::kVisible;
-    PTERON_REQUIRE(kernels::StoredByteSize(tensors_.emplace_back(BlankTensor(tensor))), "its shape ",
-                   tensor.sizes, " is too large or does not suit its layout");
+    PTERON_REQUIRE(kernels::StoredByteSize(tensors_.emplace_back(BlankTensor(tensor))),
+                   "its shape ", tensor.sizes, " is too large or does not suit its layout");
     return absl::OkStatus();
   }
 
   absl::Status Use(int64_t tensor) const {
-    PTERON_REQUIRE(tensor >= 0 && tensor < std::ssize(states_) && states_[tensor] == State::kVisible,
-                   "it uses tensor ", tensor, ", which does not exist there");
+    PTERON_REQUIRE(
+        tensor >= 0 && tensor < std::ssize(states_) && states_[tensor] == State::kVisible,
+        "it uses tensor ", tensor, ", which does not exist there");
     return absl::OkStatus();
   }
 
   absl::Status Make(std::span<const uint32_t> tensors, std::vector<uint32_t>& made) {
     for (const uint32_t tensor : tensors) {
-      PTERON_REQUIRE(tensor < states_.size() && states_[tensor] == State::kUnmade, "it makes tensor ",
-                     tensor, ", which does not exist or is made twice");
+      PTERON_REQUIRE(tensor < states_.size() && states_[tensor] == State::kUnmade,
+                     "it makes tensor ", tensor, ", which does not exist or is made twice");
       states_[tensor] = State::kVisible;
       made.push_back(tensor);
     }
@@ -74,8 +79,10 @@ class Checker {
   }
 
   absl::Status CheckBlock(uint32_t index, int depth) {
-    PTERON_REQUIRE(index < entered_.size() && !entered_[index], "block ", index, " does not exist or is used twice");
-    PTERON_REQUIRE(depth <= kMaxBlockDepth, "blocks are nested deeper than the limit of ", kMaxBlockDepth);
+    PTERON_REQUIRE(index < entered_.size() && !entered_[index], "block ", index,
+                   " does not exist or is used twice");
+    PTERON_REQUIRE(depth <= kMaxBlockDepth, "blocks are nested deeper than the limit of ",
+                   kMaxBlockDepth);
     entered_[index] = true;
     const Plan::Block& block = plan_.blocks[index];
     std::vector<uint32_t> made;
@@ -117,13 +124,15 @@ class Checker {
 
   // `to` has `extra` more dimensions.
   bool Alike(int64_t from, int64_t to, int extra = 0) const {
-    return tensors_[from].dtype == tensors_[to].dtype && tensors_[from].rank() + extra == tensors_[to].rank();
+    return tensors_[from].dtype == tensors_[to].dtype &&
+           tensors_[from].rank() + extra == tensors_[to].rank();
   }
 
   absl::Status CheckControlFlow(const Plan::Step& step) {
     has_control_flow_ = true;
     const bool is_loop = step.kind == StepKind::kLoop;
-    PTERON_RETURN_IF_ERROR((kernels::Kernel{"", is_loop ? "A?A?L>" : "A>"}.CheckSignature(arguments_, {})));
+    PTERON_RETURN_IF_ERROR(
+        (kernels::Kernel{"", is_loop ? "A?A?L>" : "A>"}.CheckSignature(arguments_, {})));
     bool fits = step.blocks.size() == (is_loop ? 1 : (step.kind == StepKind::kIf ? 2 : 0));
     if (step.kind == StepKind::kRead) fits = fits && step.outputs.empty();
     for (const uint32_t index : step.blocks) {
@@ -136,7 +145,8 @@ class Checker {
 
   bool BranchFits(const Plan::Step& step, const Plan::Block& branch) const {
     return branch.inputs.empty() &&
-           std::ranges::equal(branch.outputs, step.outputs, [&](uint32_t a, uint32_t b) { return Alike(a, b); });
+           std::ranges::equal(branch.outputs, step.outputs,
+                              [&](uint32_t a, uint32_t b) { return Alike(a, b); });
   }
 
   bool BodyFits(const Plan::Step& step, const Plan::Block& body) const {
@@ -153,7 +163,8 @@ class Checker {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const bool stacked = i >= carried.size();
       fits = fits && Alike(body.outputs[i + 1], step.outputs[i], stacked ? 1 : 0) &&
-             (stacked || (Alike(carried[i], step.outputs[i]) && Alike(body.inputs[i + 2], step.outputs[i])));
+             (stacked ||
+              (Alike(carried[i], step.outputs[i]) && Alike(body.inputs[i + 2], step.outputs[i])));
     }
     return fits;
   }

@@ -9,7 +9,8 @@ namespace pteron {
 namespace {
 
 absl::StatusOr<int64_t> SoleValue(const Tensor& tensor, std::string_view what) {
-  PTERON_REQUIRE(tensor.element_count() == 1, what, " must be one value, and has the shape ", tensor.shape);
+  PTERON_REQUIRE(tensor.element_count() == 1, what, " must be one value, and has the shape ",
+                 tensor.shape);
   return LoadAs<int64_t>(tensor.dtype, tensor.data, 0);
 }
 
@@ -38,8 +39,8 @@ absl::Status Interpreter::RunRead(const Plan::Step& step, size_t next) {
     if (!symbol.is_element) continue;
     PTERON_REQUIRE(symbol.position < tensor.element_count(), "a tensor of shape ", tensor.shape,
                    " has no element ", symbol.position);
-    PTERON_RETURN_IF_ERROR(
-        SetSymbol(entry->second, LoadAs<int64_t>(tensor.dtype, tensor.data, symbol.position), next));
+    PTERON_RETURN_IF_ERROR(SetSymbol(
+        entry->second, LoadAs<int64_t>(tensor.dtype, tensor.data, symbol.position), next));
   }
   return absl::OkStatus();
 }
@@ -58,7 +59,8 @@ absl::Status Interpreter::RunIf(const Plan::Step& step, size_t next) {
 }
 
 // Copies the body's results out, since the next iteration overwrites them.
-absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_stage, LoopState& state) {
+absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_stage,
+                                          LoopState& state) {
   const Plan::Block& body = plan_.blocks[step.blocks[0]];
   std::vector<Pages>& carried = state.carried[state.iteration % 2];
   for (size_t i = 0; i < step.outputs.size(); ++i) {
@@ -68,17 +70,20 @@ absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_st
       state.shapes[i] = result.shape;
       continue;
     }
-    PTERON_REQUIRE(state.iteration == 0 || state.shapes[i] == result.shape, "a stacked result changes from shape ",
-                   state.shapes[i], " to ", result.shape);
+    PTERON_REQUIRE(state.iteration == 0 || state.shapes[i] == result.shape,
+                   "a stacked result changes from shape ", state.shapes[i], " to ", result.shape);
     state.shapes[i] = result.shape;
-    PTERON_RETURN_IF_ERROR(Store(result, state.stacked[i - carried.size()], state.iteration * result.byte_size()));
+    PTERON_RETURN_IF_ERROR(
+        Store(result, state.stacked[i - carried.size()], state.iteration * result.byte_size()));
   }
   if (!step.arguments[1].integers.empty()) {
-    PTERON_ASSIGN_OR_RETURN(const int64_t again, SoleValue(tensors_[body.outputs[0]], "the condition"));
+    PTERON_ASSIGN_OR_RETURN(const int64_t again,
+                            SoleValue(tensors_[body.outputs[0]], "the condition"));
     state.condition = again != 0;
   }
   for (size_t i = 0; i < carried.size(); ++i) {
-    PTERON_RETURN_IF_ERROR(SetTensor(body.inputs[i + 2], state.shapes[i], carried[i].data(), body_stage));
+    PTERON_RETURN_IF_ERROR(
+        SetTensor(body.inputs[i + 2], state.shapes[i], carried[i].data(), body_stage));
   }
   return absl::OkStatus();
 }
@@ -94,7 +99,8 @@ absl::Status Interpreter::RunLoop(const Plan::Step& step, size_t next, LoopState
   int64_t limits[2] = {std::numeric_limits<int64_t>::max(), 1};  // trip count, condition
   for (size_t i = 0; i < 2; ++i) {
     for (const int64_t tensor : step.arguments[i].integers) {
-      PTERON_ASSIGN_OR_RETURN(limits[i], SoleValue(tensors_[tensor], "the trip count or condition"));
+      PTERON_ASSIGN_OR_RETURN(limits[i],
+                              SoleValue(tensors_[tensor], "the trip count or condition"));
     }
   }
   state.condition = limits[1] != 0;
@@ -120,10 +126,13 @@ absl::Status Interpreter::RunLoop(const Plan::Step& step, size_t next, LoopState
     Shape shape = {state.iteration};
     const std::vector<int64_t>& sizes = plan_.tensors[body.outputs[i + 1]].sizes;
     for (size_t dim = 0; dim < sizes.size(); ++dim) {
-      shape.push_back(state.iteration > 0 ? state.shapes[i].span()[dim] : SizeOf(sizes[dim]).value_or(0));
+      shape.push_back(state.iteration > 0 ? state.shapes[i].span()[dim]
+                                          : SizeOf(sizes[dim]).value_or(0));
     }
-    PTERON_REQUIRE(CheckedByteSize(tensors_[step.outputs[i]].dtype, shape.span()), "a stacked result has the shape ", shape);
-    PTERON_RETURN_IF_ERROR(SetTensor(step.outputs[i], shape, state.stacked[i - initial.size()].data(), next));
+    PTERON_REQUIRE(CheckedByteSize(tensors_[step.outputs[i]].dtype, shape.span()),
+                   "a stacked result has the shape ", shape);
+    PTERON_RETURN_IF_ERROR(
+        SetTensor(step.outputs[i], shape, state.stacked[i - initial.size()].data(), next));
   }
   return absl::OkStatus();
 }

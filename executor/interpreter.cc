@@ -23,7 +23,8 @@ Interpreter::Interpreter(const Plan& plan, ThreadPool& pool, bool profile)
       input_shapes_(plan.input_names.size()) {
   tensors_.reserve(plan.tensors.size());
   for (const Plan::Tensor& tensor : plan.tensors) tensors_.push_back(BlankTensor(tensor));
-  for (uint32_t i = 0; i < plan.symbols.size(); ++i) symbols_by_tensor_.emplace(plan.symbols[i].tensor, i);
+  for (uint32_t i = 0; i < plan.symbols.size(); ++i)
+    symbols_by_tensor_.emplace(plan.symbols[i].tensor, i);
   for (size_t i = 0; i < stages_.size(); ++i) {
     stages_[i].steps.reserve(schedule_.stages[i].steps.size());
     for (const Plan::Step& step : schedule_.stages[i].steps) stages_[i].steps.push_back(Bind(step));
@@ -38,7 +39,8 @@ Interpreter::BoundStep Interpreter::Bind(const Plan::Step& step) {
     std::vector<Tensor*> list;
     bound.arguments.push_back(BindArgument(argument, tensors_, list));
     if (!list.empty()) bound.tensor_lists.push_back(std::move(list));
-    if (argument.is_formula) bound.evaluated.resize(bound.evaluated.size() + argument.integers.size());
+    if (argument.is_formula)
+      bound.evaluated.resize(bound.evaluated.size() + argument.integers.size());
   }
   for (const uint32_t output : step.outputs) bound.outputs.push_back(&tensors_[output]);
   return bound;
@@ -69,7 +71,8 @@ absl::Status Interpreter::SetSymbol(uint32_t symbol, int64_t value, size_t affec
   return absl::OkStatus();
 }
 
-absl::Status Interpreter::SetTensor(uint32_t tensor, const Shape& shape, const void* data, size_t affected) {
+absl::Status Interpreter::SetTensor(uint32_t tensor, const Shape& shape, const void* data,
+                                    size_t affected) {
   for (auto [entry, end] = symbols_by_tensor_.equal_range(tensor); entry != end; ++entry) {
     const Plan::Symbol& symbol = plan_.symbols[entry->second];
     if (symbol.is_element) continue;
@@ -83,7 +86,8 @@ absl::Status Interpreter::SetTensor(uint32_t tensor, const Shape& shape, const v
   return absl::OkStatus();
 }
 
-absl::Status Interpreter::CheckInput(size_t index, const TensorView& input, bool with_formulas) const {
+absl::Status Interpreter::CheckInput(size_t index, const TensorView& input,
+                                     bool with_formulas) const {
   const uint32_t tensor = plan_.blocks[0].inputs[index];
   const Plan::Tensor& spec = plan_.tensors[tensor];
   const auto mismatch = [&](const std::string& detail) {
@@ -110,14 +114,17 @@ absl::Status Interpreter::SetInputs(std::span<const TensorView> inputs) {
   const std::vector<uint32_t>& tensors = plan_.blocks[0].inputs;
   PTERON_REQUIRE(inputs.size() == tensors.size(), "it takes ", Counted(tensors.size(), "input"),
                  ", not ", inputs.size());
-  // An input's shape may be that of a result, which may be another input: copy all before any change.
+  // An input's shape may be that of a result, which may be another input: copy all before any
+  // change.
   for (size_t i = 0; i < inputs.size(); ++i) {
     PTERON_RETURN_IF_ERROR(CheckInput(i, inputs[i], false));
     input_shapes_[i] = Shape(inputs[i].shape);
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     const absl::Status status = SetTensor(tensors[i], input_shapes_[i], inputs[i].data, 0);
-    if (!status.ok()) return At(Text("input ", Quoted(plan_.input_names[i]), " has the shape ", input_shapes_[i]), status);
+    if (!status.ok())
+      return At(Text("input ", Quoted(plan_.input_names[i]), " has the shape ", input_shapes_[i]),
+                status);
   }
   if (!stages_[0].planned) {
     shape::EvaluateFormulas(plan_.formulas, symbols_, formulas_);
@@ -146,7 +153,8 @@ bool Interpreter::Owns(const void* data) const {
 // aligned for their type.
 absl::Status Interpreter::ProtectInputs() {
   const auto at_risk = [&](const Tensor& input) {
-    return input.byte_size() > 0 && (!IsAligned(input.data, input.element_size()) || Owns(input.data));
+    return input.byte_size() > 0 &&
+           (!IsAligned(input.data, input.element_size()) || Owns(input.data));
   };
   int64_t total = 0;
   for (const uint32_t index : plan_.blocks[0].inputs) {
@@ -189,12 +197,14 @@ absl::Status Interpreter::PlanStep(BoundStep& bound) {
     const Tensor& tensor = tensors_[output];
     // Later formulas were simplified on the strength of these, so a difference must not pass.
     for (int dim = 0; dim < tensor.rank(); ++dim) {
-      PTERON_REQUIRE(SizeOf(plan_.tensors[output].sizes[dim]) == tensor.shape[dim], "the result is ",
-                     tensor.shape, ", where the model needs ", plan_.SpecOf(output, "").TypeText());
+      PTERON_REQUIRE(SizeOf(plan_.tensors[output].sizes[dim]) == tensor.shape[dim],
+                     "the result is ", tensor.shape, ", where the model needs ",
+                     plan_.SpecOf(output, "").TypeText());
     }
     bound.has_work |= tensor.element_count() > 0;
     bound.bytes += static_cast<double>(tensor.byte_size());
-    bound.flops += 2.0 * static_cast<double>(call.products_per_element()) * static_cast<double>(tensor.element_count());
+    bound.flops += 2.0 * static_cast<double>(call.products_per_element()) *
+                   static_cast<double>(tensor.element_count());
   }
   return absl::OkStatus();
 }
@@ -205,12 +215,14 @@ absl::Status Interpreter::PlaceTensors(Stage& stage, Pages& arena) {
     buffer.size = tensors_[stage.tensors[i]].byte_size();
     if (!plan_.arena_size) continue;
     buffer.offset = plan_.tensors[stage.tensors[i]].arena_offset;
-    PTERON_REQUIRE(RangeFits(buffer.offset, buffer.size, *plan_.arena_size) && buffer.offset % kArenaAlignment == 0,
+    PTERON_REQUIRE(RangeFits(buffer.offset, buffer.size, *plan_.arena_size) &&
+                       buffer.offset % kArenaAlignment == 0,
                    "tensor ", stage.tensors[i], " has ", buffer.size, " bytes at ", buffer.offset,
                    ", which is misaligned or outside the arena of ", *plan_.arena_size);
   }
   if (stage.tensors.empty()) return absl::OkStatus();
-  PTERON_RETURN_IF_ERROR(arena.Reserve(plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers)));
+  PTERON_RETURN_IF_ERROR(
+      arena.Reserve(plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers)));
   for (size_t i = 0; i < stage.tensors.size(); ++i) {
     tensors_[stage.tensors[i]].data = arena.data() + stage.buffers[i].offset;
   }
@@ -223,7 +235,8 @@ absl::Status Interpreter::PlanStage(size_t index) {
   if (!state.steps.empty()) shape::EvaluateFormulas(plan_.formulas, symbols_, formulas_);
   int64_t scratch = 0;
   for (BoundStep& bound : state.steps) {
-    if (const absl::Status status = PlanStep(bound); !status.ok()) return At(bound.step->Place(), status);
+    if (const absl::Status status = PlanStep(bound); !status.ok())
+      return At(bound.step->Place(), status);
     if (bound.has_work) scratch = std::max(scratch, bound.scratch.Total(pool_.thread_count()));
   }
   PTERON_RETURN_IF_ERROR(scratch_.Reserve(scratch));
@@ -233,11 +246,13 @@ absl::Status Interpreter::PlanStage(size_t index) {
 }
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
-  Call call = Call::ForRunning(bound.arguments, bound.outputs, pool_, bound.scratch, scratch_.data());
+  Call call =
+      Call::ForRunning(bound.arguments, bound.outputs, pool_, bound.scratch, scratch_.data());
   if (!profile_) return bound.step->kernel->function(call);
   const auto start = std::chrono::steady_clock::now();
   absl::Status status = bound.step->kernel->function(call);
-  bound.totals.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  bound.totals.seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   bound.totals.calls += 1;
   bound.totals.flops += bound.flops;
   bound.totals.bytes += bound.bytes;
@@ -251,19 +266,22 @@ absl::Status Interpreter::RunBlock(uint32_t block) {
       if (bound.step->is_view()) {
         bound.outputs[0]->data = bound.arguments[0].tensor->data;
       } else if (bound.has_work) {
-        if (const absl::Status status = RunStep(bound); !status.ok()) return At(bound.step->Place(), status);
+        if (const absl::Status status = RunStep(bound); !status.ok())
+          return At(bound.step->Place(), status);
       }
     }
     const Plan::Step* control = schedule_.stages[index].control;
     if (control == nullptr) return absl::OkStatus();
-    if (const absl::Status status = RunControl(index); !status.ok()) return At(control->Place(), status);
+    if (const absl::Status status = RunControl(index); !status.ok())
+      return At(control->Place(), status);
   }
 }
 
 absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const TensorView> inputs) {
   PTERON_RETURN_IF_ERROR(SetInputs(inputs));
   PTERON_RETURN_IF_ERROR(RunBlock(0));
-  for (size_t i = 0; i < results_.size(); ++i) results_[i] = tensors_[plan_.blocks[0].outputs[i]].view();
+  for (size_t i = 0; i < results_.size(); ++i)
+    results_[i] = tensors_[plan_.blocks[0].outputs[i]].view();
   return std::span<const TensorView>(results_);
 }
 
@@ -275,7 +293,8 @@ std::vector<OperatorProfile> Interpreter::Profile() const {
       OperatorProfile& entry = profile.emplace_back(bound.totals);
       entry.name = bound.step->name();
       entry.origin = bound.step->origin;
-      if (!bound.outputs.empty()) entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
+      if (!bound.outputs.empty())
+        entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
     }
   }
   return profile;

@@ -15,7 +15,8 @@ class LiveIndex {
   explicit LiveIndex(int steps) : spanning_(steps / kStepsPerBucket + 1) {}
 
   void Add(const Buffer& buffer) {
-    for (int b = buffer.first_step / kStepsPerBucket; b <= buffer.last_step / kStepsPerBucket; ++b) {
+    for (int b = buffer.first_step / kStepsPerBucket; b <= buffer.last_step / kStepsPerBucket;
+         ++b) {
       spanning_[b].push_back(&buffer);
     }
   }
@@ -26,7 +27,8 @@ class LiveIndex {
     for (int b = first; b <= buffer.last_step / kStepsPerBucket; ++b) {
       for (const Buffer* other : spanning_[b]) {
         const bool seen = b > first && other->first_step / kStepsPerBucket < b;
-        if (!seen && other->first_step <= buffer.last_step && buffer.first_step <= other->last_step) {
+        if (!seen && other->first_step <= buffer.last_step &&
+            buffer.first_step <= other->last_step) {
           found.push_back(other);
         }
       }

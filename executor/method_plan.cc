@@ -19,7 +19,8 @@ const schema::Instruction* NativeCall(const schema::Method& method) {
 
 absl::Status Refuse(const schema::Method& method) {
   std::set<std::string> needs;
-  for (const schema::Delegate& delegate : method.delegates) needs.insert(Printable(delegate.backend));
+  for (const schema::Delegate& delegate : method.delegates)
+    needs.insert(Printable(delegate.backend));
   if (!method.operators.empty()) needs.insert("portable operators");
   return Unsupported("Pteron runs only methods of its own native backend",
                      needs.empty() ? "" : ", and this one uses ",
@@ -36,9 +37,11 @@ absl::StatusOr<Plan> PlanOfMethod(const ProgramFile& file, const schema::Method&
     const auto* tensor = std::get_if<schema::Tensor>(&method.values[call->arguments[i]]);
     if (tensor != nullptr && tensor->is_constant()) constants[i] = file.DataOf(*tensor);
   }
-  absl::StatusOr<Plan> plan = DecodeNativeBlob(file.delegate_blobs[method.delegates[call->target].blob], constants);
+  absl::StatusOr<Plan> plan =
+      DecodeNativeBlob(file.delegate_blobs[method.delegates[call->target].blob], constants);
   if (!plan.ok()) return At(schema::kNativeBackend, plan.status());
-  PTERON_REQUIRE(plan->input_names.size() == method.inputs.size() && plan->output_names.size() == method.outputs.size(),
+  PTERON_REQUIRE(plan->input_names.size() == method.inputs.size() &&
+                     plan->output_names.size() == method.outputs.size(),
                  "it and its delegate differ in the number of inputs or outputs");
   return plan;
 }

@@ -35,7 +35,8 @@ absl::StatusOr<Plan::Argument> DecodeArgument(const native::Argument& in) {
       return Argument{Kind::kInt, in.kind() == native::ArgumentKind::Formula, {in.integer()}};
     case native::ArgumentKind::IntList:
     case native::ArgumentKind::FormulaList:
-      return Argument{Kind::kIntList, in.kind() == native::ArgumentKind::FormulaList, NumbersOf(in.integers())};
+      return Argument{Kind::kIntList, in.kind() == native::ArgumentKind::FormulaList,
+                      NumbersOf(in.integers())};
     case native::ArgumentKind::Double:
       return Argument{Kind::kDouble, false, {}, {in.real()}};
     case native::ArgumentKind::DoubleList:
@@ -87,7 +88,8 @@ class Decoder {
   absl::Status FindKernels(const native::Plan& in) {
     std::vector<std::string> missing;
     for (const std::string& name : StringsOf(in.operators())) {
-      if (kernels_.emplace_back(kernels::FindKernel(name)) == nullptr) missing.push_back(Quoted(name));
+      if (kernels_.emplace_back(kernels::FindKernel(name)) == nullptr)
+        missing.push_back(Quoted(name));
     }
     if (missing.empty()) return absl::OkStatus();
     return Unsupported("it needs operators that this release of Pteron lacks: ", Join(missing));
@@ -104,7 +106,8 @@ class Decoder {
       return absl::OkStatus();
     }
     if (out.layout > Layout::kPanels16 || in.storage() > native::Storage::MAX) {
-      return Unsupported("its layout ", in.layout(), " or its kind of storage is unknown to this release of Pteron");
+      return Unsupported("its layout ", in.layout(),
+                         " or its kind of storage is unknown to this release of Pteron");
     }
     std::optional<Bytes> bytes;
     if (in.storage() == native::Storage::Blob && in.position() <= weights_.size()) {
@@ -115,22 +118,26 @@ class Decoder {
     const std::optional<int64_t> size = kernels::StoredByteSize(BlankTensor(out));
     PTERON_REQUIRE(size && bytes && *size <= std::ssize(*bytes), out.dtype, out.sizes,
                    " does not fit in the data at position ", in.position());
-    PTERON_REQUIRE(*size == 0 || IsAligned(bytes->data(), ElementSize(out.dtype)), "its data is not aligned");
+    PTERON_REQUIRE(*size == 0 || IsAligned(bytes->data(), ElementSize(out.dtype)),
+                   "its data is not aligned");
     out.is_constant = true;
     out.data = bytes->data();
     return absl::OkStatus();
   }
 
   absl::Status DecodeStep(const native::Step& in, Plan::Step& out) const {
-    if (in.kind() > native::StepKind::MAX) return Unsupported("a step has the unknown kind ", static_cast<int>(in.kind()));
+    if (in.kind() > native::StepKind::MAX)
+      return Unsupported("a step has the unknown kind ", static_cast<int>(in.kind()));
     out.kind = static_cast<Plan::StepKind>(in.kind());
     if (out.kind == Plan::StepKind::kKernel) {
-      PTERON_REQUIRE(in.operator_index() < kernels_.size(), "there is no operator ", in.operator_index());
+      PTERON_REQUIRE(in.operator_index() < kernels_.size(), "there is no operator ",
+                     in.operator_index());
       out.kernel = kernels_[in.operator_index()];
     }
     out.arguments.reserve(SizeOf(in.arguments()));
     for (uint32_t i = 0; i < SizeOf(in.arguments()); ++i) {
-      PTERON_ASSIGN_OR_RETURN(out.arguments.emplace_back(), DecodeArgument(*in.arguments()->Get(i)));
+      PTERON_ASSIGN_OR_RETURN(out.arguments.emplace_back(),
+                              DecodeArgument(*in.arguments()->Get(i)));
     }
     out.outputs = NumbersOf(in.outputs());
     out.blocks = NumbersOf(in.blocks());
@@ -158,7 +165,8 @@ class Decoder {
 
 absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<Bytes>> constants) {
   PTERON_ASSIGN_OR_RETURN(const schema::NativeBlob parts, schema::ParseNativeBlob(blob));
-  PTERON_RETURN_IF_ERROR(schema::VerifyFlatbuffer<native::Plan>(parts.plan, native::PlanIdentifier()));
+  PTERON_RETURN_IF_ERROR(
+      schema::VerifyFlatbuffer<native::Plan>(parts.plan, native::PlanIdentifier()));
   return Decoder(parts.weights, constants).Run(*native::GetPlan(parts.plan.data()));
 }
 

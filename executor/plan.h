@@ -41,7 +41,8 @@ struct Plan {
     std::string text;
 
     bool holds_tensors() const {
-      return kind == kernels::Argument::Kind::kTensor || kind == kernels::Argument::Kind::kTensorList;
+      return kind == kernels::Argument::Kind::kTensor ||
+             kind == kernels::Argument::Kind::kTensorList;
     }
   };
 

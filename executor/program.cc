@@ -20,15 +20,17 @@ absl::StatusOr<size_t> Program::State::FindRunnable(std::string_view name) const
     }
     names.push_back(Quoted(file.methods[i].name));
   }
-  return MakeError(absl::StatusCode::kNotFound, {file.name, ": there is no method ", Quoted(name),
-                                                 "; the program has ", names.empty() ? "none" : Join(names)});
+  return MakeError(absl::StatusCode::kNotFound,
+                   {file.name, ": there is no method ", Quoted(name), "; the program has ",
+                    names.empty() ? "none" : Join(names)});
 }
 
 absl::StatusOr<Program> Program::Open(const std::string& path) {
   auto state = std::make_shared<State>();
   PTERON_ASSIGN_OR_RETURN(state->file, LoadProgramFile(path));
   for (const schema::Method& method : state->file.methods) {
-    const absl::Status& status = state->plans.emplace_back(PlanOfMethod(state->file, method)).status();
+    const absl::Status& status =
+        state->plans.emplace_back(PlanOfMethod(state->file, method)).status();
     if (!status.ok() && !absl::IsUnimplemented(status)) {
       return At(state->PlaceOf(state->plans.size() - 1), status);
     }

@@ -39,7 +39,8 @@ absl::StatusOr<Session> Session::Create(const Program& program, const SessionOpt
   state->place = state->program->PlaceOf(method);
   state->signature = plan.MakeSignature(state->program->file.methods[method].name);
   PTERON_ASSIGN_OR_RETURN(
-      state->pool, ThreadPool::Create(ChooseThreadCount(options.threads, program.recorded_threads().value_or(0))));
+      state->pool, ThreadPool::Create(
+                       ChooseThreadCount(options.threads, program.recorded_threads().value_or(0))));
   state->interpreter = std::make_unique<Interpreter>(plan, *state->pool, options.profile);
   PTERON_RETURN_IF_ERROR(At(state->place, state->interpreter->PlanAhead()));
   return Session(std::move(state));

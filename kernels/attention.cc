@@ -22,7 +22,8 @@ struct Heads {
   int64_t length() const { return walk.sizes[2]; }
   int64_t depth() const { return walk.sizes[3]; }
   bool Serves(int64_t all_batches, int64_t all_heads) const {
-    return (batch() == all_batches || batch() == 1) && (heads() > 0 ? all_heads % heads() == 0 : all_heads == 0);
+    return (batch() == all_batches || batch() == 1) &&
+           (heads() > 0 ? all_heads % heads() == 0 : all_heads == 0);
   }
   const float* Of(int64_t b, int64_t head, int64_t all_heads) const {
     return data + b % batch() * walk.strides[0] + head / (all_heads / heads()) * walk.strides[1];
@@ -50,7 +51,9 @@ struct Attention {
   int64_t score_stride() const { return RoundUp(keys.length(), simd::kPanelWidth); }
   int64_t key_floats() const { return PackedSize(keys.length(), keys.depth()); }
   int64_t value_floats() const { return PackedSize(values.depth(), values.length()); }
-  int64_t scratch_floats() const { return key_floats() + value_floats() + kQueriesAtOnce * score_stride(); }
+  int64_t scratch_floats() const {
+    return key_floats() + value_floats() + kQueriesAtOnce * score_stride();
+  }
 
   void Normalize(float* scores, const float* mask_row) const {
     const int64_t count = keys.length();
@@ -75,7 +78,8 @@ struct Attention {
     compare.left_stride = queries.walk.strides[2];
     compare.out_stride = score_stride();
 
-    simd::GemmBlock mix = DenseGemm(scores, packed_values, nullptr, 0, values.depth(), values.length());
+    simd::GemmBlock mix =
+        DenseGemm(scores, packed_values, nullptr, 0, values.depth(), values.length());
     mix.left_stride = score_stride();
     mix.out_stride = out.walk.strides[2];
     if (packs_values()) {
@@ -93,8 +97,9 @@ struct Attention {
       simd::Gemm(compare);
       for (int64_t row = 0; row < compare.rows; ++row) {
         const int64_t mask_row = mask.data == nullptr || mask.length() == 1 ? 0 : first + row;
-        Normalize(scores + row * score_stride(),
-                  mask.data == nullptr ? nullptr : mask.Of(b, head, heads) + mask_row * mask.depth());
+        Normalize(
+            scores + row * score_stride(),
+            mask.data == nullptr ? nullptr : mask.Of(b, head, heads) + mask_row * mask.depth());
       }
       mix.out = const_cast<float*>(out.Of(b, head, heads)) + first * mix.out_stride;
       simd::Gemm(mix);
@@ -121,7 +126,8 @@ absl::Status CheckAndDeclare(Call& call, const Attention& a) {
   PTERON_REQUIRE(fits, "queries ", a.queries.walk.sizes, ", keys ", a.keys.walk.sizes, ", values ",
                  a.values.walk.sizes, " and mask ", a.mask.walk.sizes, " do not fit together");
   const std::span<const int64_t> dims = call.integers(9);
-  PTERON_REQUIRE(call.integers(6)[3] == 3 && dims[3] == 3, "queries and results must have their depth last");
+  PTERON_REQUIRE(call.integers(6)[3] == 3 && dims[3] == 3,
+                 "queries and results must have their depth last");
   Shape shape = logical;
   for (int i = 0; i < 4; ++i) shape[*ResolveDim(dims[i], 4)] = logical[i];
   call.DeclareProducts(2 * a.keys.length());

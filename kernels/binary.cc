@@ -17,7 +17,8 @@ bool FastRow(const Call& /*call*/, const float* const* in, float* out, int64_t c
 // a + sign * alpha * b, with alpha as the third argument.
 template <typename T, int kSign>
 bool AddRow(const Call& call, const T* const* in, T* out, int64_t count) {
-  const T alpha = std::is_integral_v<T> ? static_cast<T>(call.integer(2)) : static_cast<T>(call.real(2));
+  const T alpha =
+      std::is_integral_v<T> ? static_cast<T>(call.integer(2)) : static_cast<T>(call.real(2));
   if constexpr (std::is_same_v<T, float>) {
     constexpr simd::BinaryOp kOp = kSign > 0 ? simd::BinaryOp::kAdd : simd::BinaryOp::kSub;
     if (alpha == 1) return FastRow<kOp>(call, in, out, count);
@@ -31,8 +32,9 @@ bool AddRow(const Call& call, const T* const* in, T* out, int64_t count) {
 
 template <int kSign>
 absl::Status Add(Call& call) {
-  PTERON_REQUIRE(IsFloating(call.output().dtype) || call.argument(2).kind != Argument::Kind::kDouble,
-                 "alpha must be an integer for integer tensors");
+  PTERON_REQUIRE(
+      IsFloating(call.output().dtype) || call.argument(2).kind != Argument::Kind::kDouble,
+      "alpha must be an integer for integer tensors");
   return RunElementwise(call, 2,
                         {AddRow<float, kSign>, AddRow<double, kSign>, AddRow<int64_t, kSign>,
                          AddRow<uint64_t, kSign>});
@@ -56,7 +58,8 @@ T Divide(T a, T b) {
     quotient = a / b;
   }
   if constexpr (kRounding == Rounding::kDown && std::is_signed_v<T>) {
-    if (rest != 0 && (rest < 0) != (b < 0)) return kWanted == Wanted::kQuotient ? quotient - 1 : rest + b;
+    if (rest != 0 && (rest < 0) != (b < 0))
+      return kWanted == Wanted::kQuotient ? quotient - 1 : rest + b;
   }
   return kWanted == Wanted::kQuotient ? quotient : rest;
 }
@@ -93,7 +96,8 @@ T Power(T base, T exponent) {
     return exponent == 2 ? base * base : std::pow(base, exponent);
   } else {
     // A negative power truncates to 0 unless the base is 1 or -1, where only its parity counts.
-    if (std::is_signed_v<T> && exponent < T{1} && exponent != 0 && Wrapping(base) + 1 != 0 && base != 1) {
+    if (std::is_signed_v<T> && exponent < T{1} && exponent != 0 && Wrapping(base) + 1 != 0 &&
+        base != 1) {
       return 0;
     }
     uint64_t result = 1;
@@ -122,8 +126,9 @@ T ShiftRight(T a, T b) {
 constexpr Kernel kKernels[] = {
     {"aten::add.out", "AAs>A", Add<1>, Trait::kElementwise},
     {"aten::sub.out", "AAs>A", Add<-1>, Trait::kElementwise},
-    PTERON_ELEMENTWISE("aten::mul.out", "AA>A", 2, kAll,
-        [](auto a, auto b) { return Wrapping(a) * Wrapping(b); }, FastRow<simd::BinaryOp::kMul>),
+    PTERON_ELEMENTWISE(
+        "aten::mul.out", "AA>A", 2, kAll, [](auto a, auto b) { return Wrapping(a) * Wrapping(b); },
+        FastRow<simd::BinaryOp::kMul>),
     {"aten::div.out", "AA>A", TrueDivision, Trait::kElementwise},
     {"aten::div.out_mode", "AAS?>A", RoundedDivision, Trait::kElementwise},
     {"aten::fmod.Tensor_out", "AA>A", WholeDivision<Rounding::kTowardZero, Wanted::kRemainder>,
@@ -142,7 +147,8 @@ constexpr Kernel kKernels[] = {
     PTERON_BINARY("bitwise_and.Tensor_out", kIntegers, (a & b)),
     PTERON_BINARY("bitwise_or.Tensor_out", kIntegers, a | b),
     PTERON_BINARY("bitwise_xor.Tensor_out", kIntegers, a ^ b),
-    PTERON_BINARY("bitwise_left_shift.Tensor_out", kIntegers, Wrapping(b) < 64 ? Wrapping(a) << b : 0),
+    PTERON_BINARY("bitwise_left_shift.Tensor_out", kIntegers,
+                  Wrapping(b) < 64 ? Wrapping(a) << b : 0),
     PTERON_BINARY("bitwise_right_shift.Tensor_out", kIntegers, ShiftRight(a, b)),
     PTERON_ELEMENTWISE("aten::where.self_out", "AAA>A", 3, kAll,
                        [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),

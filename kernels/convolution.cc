@@ -16,7 +16,8 @@ constexpr int64_t kPatchFloatsPerTask = 8192;
 // How the rows of the product are found.
 enum class Rows { kInPlace, kPatches, kTable };
 
-// Both kernels take (x, weights, bias, residual, activation, kernel, strides, pads, dilations, ...).
+// Both kernels take (x, weights, bias, residual, activation, kernel, strides, pads, dilations,
+// ...).
 constexpr size_t kWindowArguments = 5;
 
 // Scratch space starts with a row of zeros for the padding, in whole cache lines.
@@ -32,11 +33,13 @@ absl::Status Convolution(Call& call) {
   const bool transposed = call.flag(9);
   PTERON_ASSIGN_OR_RETURN(
       const Window window,
-      Window::FromCall(call, kWindowArguments, transposed ? Window::Mode::kTransposed : Window::Mode::kFloor));
+      Window::FromCall(call, kWindowArguments,
+                       transposed ? Window::Mode::kTransposed : Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(call.reals(4)));
   const Tensor& weights = call.tensor(1);
-  PTERON_REQUIRE(weights.rank() == 3 && weights.shape[0] > 0 && weights.shape[2] % window.taps() == 0,
-                 "weights of shape ", weights.shape, " do not fit a window of ", call.integers(5));
+  PTERON_REQUIRE(
+      weights.rank() == 3 && weights.shape[0] > 0 && weights.shape[2] % window.taps() == 0,
+      "weights of shape ", weights.shape, " do not fit a window of ", call.integers(5));
   const int64_t groups = weights.shape[0];
   const int64_t outputs = weights.shape[1];
   const int64_t depth = weights.shape[2];
@@ -55,20 +58,23 @@ absl::Status Convolution(Call& call) {
     const Shape shape = window.OutputShape(groups * outputs);
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, shape));
     call.DeclareProducts(depth);
-    const int64_t row_bytes = rows == Rows::kPatches ? depth * 4 : window.taps() * int64_t{sizeof(float*)};
-    return call.Declare(DType::kFloat32, shape,
-                        {PaddingFloats(window) * 4 + PackingScratch(weights), most_rows * row_bytes});
+    const int64_t row_bytes =
+        rows == Rows::kPatches ? depth * 4 : window.taps() * int64_t{sizeof(float*)};
+    return call.Declare(
+        DType::kFloat32, shape,
+        {PaddingFloats(window) * 4 + PackingScratch(weights), most_rows * row_bytes});
   }
 
   const float* const padding = ZeroPadding(call, window);
-  const float* const packed = Packed(call, weights, call.shared_scratch<float>() + PaddingFloats(window));
+  const float* const packed =
+      Packed(call, weights, call.shared_scratch<float>() + PaddingFloats(window));
   const GemmShape shape{groups, window.output_pixels(), outputs, depth, most_rows};
   ForEachGemmTask(call, shape, [&](const GemmTask& task, int slot) {
     const int64_t channel = task.batch * outputs;
     const float* const input = call.floats(0) + task.batch * inputs;
-    simd::GemmBlock block =
-        DenseGemm(rows == Rows::kInPlace ? input : nullptr, packed + task.batch * PackedSize(outputs, depth),
-                  call.output().as<float>() + channel, shape.rows, outputs, depth);
+    simd::GemmBlock block = DenseGemm(
+        rows == Rows::kInPlace ? input : nullptr, packed + task.batch * PackedSize(outputs, depth),
+        call.output().as<float>() + channel, shape.rows, outputs, depth);
     block.left_stride = window.channels();
     block.out_stride = groups * outputs;
     if (call.has(2)) block.bias = call.floats(2) + channel;
@@ -80,7 +86,8 @@ absl::Status Convolution(Call& call) {
       block.left = call.thread_scratch<float>(slot);
       block.left_stride = depth;
     } else if (rows == Rows::kTable) {
-      window.FillRowTable(input, padding, task.row, task.rows, call.thread_scratch<const float*>(slot));
+      window.FillRowTable(input, padding, task.row, task.rows,
+                          call.thread_scratch<const float*>(slot));
       block.row_table = call.thread_scratch<const float*>(slot);
       block.segments = window.taps();
       block.segment_length = inputs;
@@ -98,28 +105,32 @@ absl::Status DepthwiseConvolution(Call& call) {
   const int64_t channels = window.channels();
   const int64_t step = window.PixelsPerTable();
   if (call.planning()) {
-    PTERON_REQUIRE(call.tensor(1).shape == Shape({window.taps(), channels}), "the input has ", channels,
-                   " channels and the window ", window.taps(), " taps, but the weights are ", call.tensor(1).shape);
+    PTERON_REQUIRE(call.tensor(1).shape == Shape({window.taps(), channels}), "the input has ",
+                   channels, " channels and the window ", window.taps(),
+                   " taps, but the weights are ", call.tensor(1).shape);
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, window.OutputShape(channels)));
     call.DeclareProducts(window.taps());
     return call.Declare(DType::kFloat32, window.OutputShape(channels),
                         {channels * 4, step * window.taps() * int64_t{sizeof(float*)}});
   }
   const float* const padding = ZeroPadding(call, window);
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8, [&](int64_t begin, int64_t end, int slot) {
-    auto* const table = call.thread_scratch<const float*>(slot);
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t count = std::min(step, end - first);
-      float* const out = call.output().as<float>() + first * channels;
-      window.FillRowTable(call.floats(0), padding, first, count, table);
-      simd::WindowWeightedSum({table, count, window.taps(), channels, out}, call.floats(1),
-                              call.floats(2), call.has(3) ? Activation() : activation);
-      if (call.has(3)) {
-        simd::Binary(simd::BinaryOp::kAdd, out, call.floats(3) + first * channels, out, count * channels);
-        simd::Activate(activation, out, out, count * channels);
-      }
-    }
-  });
+  call.ForRanges(window.output_pixels(), channels * window.taps() / 8,
+                 [&](int64_t begin, int64_t end, int slot) {
+                   auto* const table = call.thread_scratch<const float*>(slot);
+                   for (int64_t first = begin; first < end; first += step) {
+                     const int64_t count = std::min(step, end - first);
+                     float* const out = call.output().as<float>() + first * channels;
+                     window.FillRowTable(call.floats(0), padding, first, count, table);
+                     simd::WindowWeightedSum({table, count, window.taps(), channels, out},
+                                             call.floats(1), call.floats(2),
+                                             call.has(3) ? Activation() : activation);
+                     if (call.has(3)) {
+                       simd::Binary(simd::BinaryOp::kAdd, out, call.floats(3) + first * channels,
+                                    out, count * channels);
+                       simd::Activate(activation, out, out, count * channels);
+                     }
+                   }
+                 });
   return absl::OkStatus();
 }
 

@@ -14,14 +14,15 @@ namespace {
 absl::Status CopyWalk(Call& call, const Walk& walk, int64_t start = 0) {
   const Tensor& x = call.tensor(0);
   if (call.planning()) return call.Declare(x.dtype, walk.sizes);
-  StridedCopy{x.element_size(), walk.sizes,           x.at(start), walk.strides,
-              call.output().at(0), walk.sizes.Strides()}
+  StridedCopy{x.element_size(), walk.sizes,          x.at(start),
+              walk.strides,     call.output().at(0), walk.sizes.Strides()}
       .Run(&call);
   return absl::OkStatus();
 }
 
 absl::StatusOr<Shape> ShapeFrom(std::span<const int64_t> sizes) {
-  PTERON_REQUIRE(sizes.size() <= kMaxRank, "rank ", sizes.size(), " is above the limit of ", kMaxRank);
+  PTERON_REQUIRE(sizes.size() <= kMaxRank, "rank ", sizes.size(), " is above the limit of ",
+                 kMaxRank);
   return Shape(sizes);
 }
 

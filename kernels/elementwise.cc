@@ -24,13 +24,14 @@ const T* LoadChunk(const Operand& operand, int64_t first, int64_t count, T* buff
   const bool converts = tensor.dtype != kDTypeOf<T>;
   if (operand.dense && !converts) return tensor.as<T>() + first;
   int64_t gathered[kChunk];
-  auto* const target = converts ? reinterpret_cast<std::byte*>(gathered)
-                                : reinterpret_cast<std::byte*>(buffer);
+  auto* const target =
+      converts ? reinterpret_cast<std::byte*>(gathered) : reinterpret_cast<std::byte*>(buffer);
   if (!operand.dense) {
     GatherRange(operand.walk, tensor.element_size(), tensor.at(0), first, count, target);
   }
   if (converts) {
-    CastElements(tensor.dtype, operand.dense ? tensor.at(first) : target, kDTypeOf<T>, buffer, count);
+    CastElements(tensor.dtype, operand.dense ? tensor.at(first) : target, kDTypeOf<T>, buffer,
+                 count);
   }
   return buffer;
 }

@@ -32,10 +32,12 @@ simd::GemmBlock GemmTask::PartOf(simd::GemmBlock whole) const {
 void ForEachGemmTask(const Call& call, const GemmShape& shape,
                      absl::FunctionRef<void(const GemmTask&, int)> body) {
   const double work = static_cast<double>(shape.batches * shape.columns) *
-                      static_cast<double>(shape.rows + kRowsPerFetch) * static_cast<double>(shape.depth);
+                      static_cast<double>(shape.rows + kRowsPerFetch) *
+                      static_cast<double>(shape.depth);
   const int64_t threads = call.thread_count();
-  const auto wanted = static_cast<int64_t>(std::clamp(
-      work / kLeastWorkPerTask, 1.0, static_cast<double>(threads == 1 ? 1 : threads * kTasksPerThread)));
+  const auto wanted = static_cast<int64_t>(
+      std::clamp(work / kLeastWorkPerTask, 1.0,
+                 static_cast<double>(threads == 1 ? 1 : threads * kTasksPerThread)));
   const int64_t per_batch = CeilDiv(wanted, shape.batches);
   const int64_t strips = CeilDiv(shape.columns, kStripColumns);
   const int64_t most_row_blocks = std::max<int64_t>(shape.rows / kFewestRows, 1);
@@ -58,7 +60,8 @@ void ForEachGemmTask(const Call& call, const GemmShape& shape,
     task.row = units * r / row_blocks * unit;
     task.rows = std::min(units * (r + 1) / row_blocks * unit, shape.rows) - task.row;
     task.column = strips * c / column_blocks * kStripColumns;
-    task.columns = std::min(strips * (c + 1) / column_blocks * kStripColumns, shape.columns) - task.column;
+    task.columns =
+        std::min(strips * (c + 1) / column_blocks * kStripColumns, shape.columns) - task.column;
     body(task, slot);
   };
   const int64_t tasks = shape.batches * row_blocks * column_blocks;
@@ -90,9 +93,11 @@ void RunGemm(const Call& call, const simd::GemmBlock& whole) {
 
 absl::Status CheckBiasAndResidual(const Call& call, size_t first, const Shape& result) {
   PTERON_REQUIRE(!call.has(first) || call.tensor(first).shape == Shape({result.back()}),
-                 "a bias of shape ", call.tensor(first).shape, " does not fit a result of shape ", result);
-  PTERON_REQUIRE(!call.has(first + 1) || call.tensor(first + 1).shape == result, "cannot add shape ",
-                 call.tensor(first + 1).shape, " to a result of shape ", result);
+                 "a bias of shape ", call.tensor(first).shape, " does not fit a result of shape ",
+                 result);
+  PTERON_REQUIRE(!call.has(first + 1) || call.tensor(first + 1).shape == result,
+                 "cannot add shape ", call.tensor(first + 1).shape, " to a result of shape ",
+                 result);
   return absl::OkStatus();
 }
 

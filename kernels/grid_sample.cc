@@ -50,15 +50,16 @@ struct Sampling {
       add(below, 1 - (x - below));
       add(below + 1, x - below);
     } else {
-      for (const float step : {-1.0F, 0.0F, 1.0F, 2.0F}) add(below + step, CubicWeight(below + step - x, -0.75F));
+      for (const float step : {-1.0F, 0.0F, 1.0F, 2.0F})
+        add(below + step, CubicWeight(below + step - x, -0.75F));
     }
     return taps;
   }
 };
 
 // Adds the weighted pixels of every combination of taps from `axis` on.
-void Accumulate(const AxisTaps* taps, const Shape& shape, int axis, const float* input, int64_t pixel,
-                float weight, float* out) {
+void Accumulate(const AxisTaps* taps, const Shape& shape, int axis, const float* input,
+                int64_t pixel, float weight, float* out) {
   if (axis == shape.rank() - 2) {
     for (int64_t c = 0; c < shape.back(); ++c) out[c] += weight * input[pixel * shape.back() + c];
     return;
@@ -75,11 +76,12 @@ absl::Status GridSample(Call& call) {
   const Shape& shape = call.tensor(0).shape;
   const Shape& grid = call.tensor(1).shape;
   const int axes = shape.rank() - 2;
-  PTERON_REQUIRE(axes >= 1 && axes <= kMostAxes && grid.rank() == shape.rank() && grid[0] == shape[0] &&
-                     grid.back() == axes && shape.Product(1, axes + 1) > 0,
+  PTERON_REQUIRE(axes >= 1 && axes <= kMostAxes && grid.rank() == shape.rank() &&
+                     grid[0] == shape[0] && grid.back() == axes && shape.Product(1, axes + 1) > 0,
                  "a grid of shape ", grid, " does not fit an input of shape ", shape);
-  PTERON_REQUIRE(call.integer(2) >= 0 && call.integer(2) <= 2 && call.integer(3) >= 0 && call.integer(3) <= 2,
-                 "unknown mode or padding");
+  PTERON_REQUIRE(
+      call.integer(2) >= 0 && call.integer(2) <= 2 && call.integer(3) >= 0 && call.integer(3) <= 2,
+      "unknown mode or padding");
   if (call.planning()) {
     Shape result = grid;
     result.back() = shape.back();

@@ -42,7 +42,8 @@ absl::Status FlatIndex(Call& call) {
   PTERON_REQUIRE(indices.rank() > 0 && indices.shape.back() == std::ssize(sizes) &&
                      CheckedByteSize(DType::kInt8, sizes),
                  "indices of shape ", indices.shape, " do not address the sizes ", sizes);
-  if (call.planning()) return call.Declare(DType::kInt64, indices.shape.Slice(0, indices.rank() - 1));
+  if (call.planning())
+    return call.Declare(DType::kInt64, indices.shape.Slice(0, indices.rank() - 1));
   const Tensor& out = call.output();
   for (int64_t i = 0, next = 0, count = out.element_count(); i < count; ++i) {
     int64_t position = 0;
@@ -63,7 +64,8 @@ absl::Status IndexSelect(Call& call) {
   PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, x.rank()));
   const bool packed = x.layout != Layout::kRowMajor;
   PTERON_REQUIRE(indices.rank() <= 1, "the indices have the shape ", indices.shape);
-  PTERON_REQUIRE(!packed || (x.rank() == 2 && dim == 0), "only rows of a packed matrix can be taken");
+  PTERON_REQUIRE(!packed || (x.rank() == 2 && dim == 0),
+                 "only rows of a packed matrix can be taken");
   const int64_t count = indices.element_count();
   if (call.planning()) {
     Shape shape = x.shape;
@@ -95,7 +97,8 @@ absl::Status IndexSelect(Call& call) {
 absl::StatusOr<Walk> AlignedWalk(const Tensor& x, const Tensor& indices, int dim) {
   Walk walk{indices.shape, x.shape.Strides().Slice(0, std::min(indices.rank(), x.rank()))};
   bool fits = indices.rank() <= x.rank() && dim < indices.rank();
-  for (int d = 0; fits && d < indices.rank(); ++d) fits = d == dim || indices.shape[d] <= x.shape[d];
+  for (int d = 0; fits && d < indices.rank(); ++d)
+    fits = d == dim || indices.shape[d] <= x.shape[d];
   PTERON_REQUIRE(fits, "indices of shape ", indices.shape, " do not fit data of shape ", x.shape);
   walk.strides[dim] = 0;
   return walk.Merged();
@@ -115,7 +118,8 @@ absl::Status Gather(Call& call) {
   call.ForRanges(indices.element_count(), 8, [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t position = walk.OffsetOf(i) + IndexAt(indices, i) * from.inner;
-      CopyElements(call.output().as<std::byte>() + i * size, x.as<std::byte>() + position * size, size);
+      CopyElements(call.output().as<std::byte>() + i * size, x.as<std::byte>() + position * size,
+                   size);
     }
   });
   return absl::OkStatus();
@@ -164,7 +168,8 @@ absl::Status Scatter(Call& call) {
   auto* combine = x.dtype == DType::kUInt64 ? Combine<uint64_t> : Combine<int64_t>;
   if (IsFloating(x.dtype)) combine = Combine<double>;
   for (int64_t i = 0, count = indices.element_count(); i < count; ++i) {
-    std::byte* target = out.as<std::byte>() + (walk.OffsetOf(i) + IndexAt(indices, i) * to.inner) * size;
+    std::byte* target =
+        out.as<std::byte>() + (walk.OffsetOf(i) + IndexAt(indices, i) * to.inner) * size;
     const std::byte* source = updates.as<std::byte>() + i * slice * size;
     if (replaces) {
       CopyElements(target, source, slice * size);

@@ -24,10 +24,9 @@ absl::Status Linear(Call& call) {
     call.DeclareProducts(weights.shape[1]);
     return call.Declare(DType::kFloat32, shape, {.shared = PackingScratch(weights)});
   }
-  simd::GemmBlock whole =
-      DenseGemm(x.as<float>(), Packed(call, weights, call.shared_scratch<float>()),
-                call.output().as<float>(), x.shape.Product(0, x.rank() - 1), weights.shape[0],
-                weights.shape[1]);
+  simd::GemmBlock whole = DenseGemm(
+      x.as<float>(), Packed(call, weights, call.shared_scratch<float>()), call.output().as<float>(),
+      x.shape.Product(0, x.rank() - 1), weights.shape[0], weights.shape[1]);
   whole.bias = call.floats(2);
   whole.residual = call.floats(3);
   whole.activation = activation;
@@ -67,8 +66,8 @@ void MultiplyFloats(const Call& call, const BatchedProduct& p) {
     });
   }
   ForEachGemmTask(call, p.shape, [&](const GemmTask& task, int) {
-    const float* right =
-        (p.needs_packing() ? packed : p.b.as<float>()) + p.b_matrix.OffsetOf(task.batch) * packed_size;
+    const float* right = (p.needs_packing() ? packed : p.b.as<float>()) +
+                         p.b_matrix.OffsetOf(task.batch) * packed_size;
     simd::GemmBlock whole =
         DenseGemm(p.a.as<float>() + p.a_matrix.OffsetOf(task.batch) * rows * depth, right,
                   p.out.as<float>() + task.batch * rows * columns, rows, columns, depth);
@@ -88,22 +87,23 @@ void MultiplyPlainly(const Call& call, const BatchedProduct& p) {
   const int64_t depth = p.shape.depth;
   T* const b = call.shared_scratch<T>();
   CastElements(p.b.dtype, p.b.data, kDTypeOf<T>, b, p.b.element_count());
-  call.ForRanges(p.shape.batches * rows, columns * depth, [&](int64_t begin, int64_t end, int slot) {
-    T* const sums = call.thread_scratch<T>(slot);
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t a_row = (p.a_matrix.OffsetOf(row / rows) * rows + row % rows) * depth;
-      const T* const matrix = b + p.b_matrix.OffsetOf(row / rows) * columns * depth;
-      std::fill_n(sums, columns, 0);
-      for (int64_t k = 0; k < depth; ++k) {
-        const auto x = Wrapping(LoadAs<T>(p.a.dtype, p.a.data, a_row + k));
-        for (int64_t n = 0; n < columns; ++n) {
-          const T weight = matrix[k * p.depth_stride() + n * p.column_stride()];
-          sums[n] = static_cast<T>(Wrapping(sums[n]) + x * Wrapping(weight));
+  call.ForRanges(
+      p.shape.batches * rows, columns * depth, [&](int64_t begin, int64_t end, int slot) {
+        T* const sums = call.thread_scratch<T>(slot);
+        for (int64_t row = begin; row < end; ++row) {
+          const int64_t a_row = (p.a_matrix.OffsetOf(row / rows) * rows + row % rows) * depth;
+          const T* const matrix = b + p.b_matrix.OffsetOf(row / rows) * columns * depth;
+          std::fill_n(sums, columns, 0);
+          for (int64_t k = 0; k < depth; ++k) {
+            const auto x = Wrapping(LoadAs<T>(p.a.dtype, p.a.data, a_row + k));
+            for (int64_t n = 0; n < columns; ++n) {
+              const T weight = matrix[k * p.depth_stride() + n * p.column_stride()];
+              sums[n] = static_cast<T>(Wrapping(sums[n]) + x * Wrapping(weight));
+            }
+          }
+          CastElements(kDTypeOf<T>, sums, p.out.dtype, p.out.at(row * columns), columns);
         }
-      }
-      CastElements(kDTypeOf<T>, sums, p.out.dtype, p.out.at(row * columns), columns);
-    }
-  });
+      });
 }
 
 // (a [..., M, K], b [..., K, N] or transposed, transposed) -> [..., M, N]. Batches broadcast.
@@ -121,11 +121,14 @@ absl::Status Matmul(Call& call) {
   shape.push_back(a.shape[a.rank() - 2]);
   shape.push_back(b.shape[b.rank() - (transposed ? 2 : 1)]);
   if (call.planning()) PTERON_RETURN_IF_ERROR(call.Declare(a.dtype, shape));
-  const BatchedProduct product{a, b, call.output(),
-                               {batch.element_count(), shape[shape.rank() - 2], shape.back(), a.shape.back()},
-                               transposed,
-                               {batch, BroadcastStrides(a_batch, batch.rank())},
-                               {batch, BroadcastStrides(b_batch, batch.rank())}};
+  const BatchedProduct product{
+      a,
+      b,
+      call.output(),
+      {batch.element_count(), shape[shape.rank() - 2], shape.back(), a.shape.back()},
+      transposed,
+      {batch, BroadcastStrides(a_batch, batch.rank())},
+      {batch, BroadcastStrides(b_batch, batch.rank())}};
   if (call.planning()) {
     call.DeclareProducts(a.shape.back());
     const int64_t packed = product.b_matrices() * PackedSize(shape.back(), a.shape.back());

@@ -39,7 +39,9 @@ class LineBuffer {
   }
 
  private:
-  bool InPlace(const Tensor& tensor) const { return around_.inner == 1 && tensor.dtype == kDTypeOf<T>; }
+  bool InPlace(const Tensor& tensor) const {
+    return around_.inner == 1 && tensor.dtype == kDTypeOf<T>;
+  }
 
   Around around_;
   T* values_;
@@ -92,8 +94,9 @@ absl::Status LayerNorm(Call& call) {
   const Tensor& x = call.tensor(0);
   PTERON_REQUIRE(x.rank() > 0, "a scalar has no dimension to normalise");
   for (const size_t i : {1, 2}) {
-    PTERON_REQUIRE(!call.has(i) || call.tensor(i).shape == Shape({x.shape.back()}), "parameters of shape ",
-                   call.tensor(i).shape, " do not fit an input of shape ", x.shape);
+    PTERON_REQUIRE(!call.has(i) || call.tensor(i).shape == Shape({x.shape.back()}),
+                   "parameters of shape ", call.tensor(i).shape, " do not fit an input of shape ",
+                   x.shape);
   }
   return ForLines<float>(call, x.rank() - 1, [&](const float* in, float* out, int64_t count) {
     simd::Normalize(in, call.floats(1), call.floats(2), static_cast<float>(call.real(3)),

@@ -27,15 +27,19 @@ absl::Status Pool(Call& call, DType result, float padding_value,
   }
   auto* const padding = call.shared_scratch<float>();
   std::fill_n(padding, channels, padding_value);
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8, [&](int64_t begin, int64_t end, int slot) {
-    auto* const table = call.thread_scratch<const float*>(slot);
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t count = std::min(step, end - first);
-      window.FillRowTable(call.floats(0), padding, first, count, table);
-      combine({window, padding, first,
-               {table, count, window.taps(), channels, call.output().as<float>() + first * channels}});
-    }
-  });
+  call.ForRanges(window.output_pixels(), channels * window.taps() / 8,
+                 [&](int64_t begin, int64_t end, int slot) {
+                   auto* const table = call.thread_scratch<const float*>(slot);
+                   for (int64_t first = begin; first < end; first += step) {
+                     const int64_t count = std::min(step, end - first);
+                     window.FillRowTable(call.floats(0), padding, first, count, table);
+                     combine({window,
+                              padding,
+                              first,
+                              {table, count, window.taps(), channels,
+                               call.output().as<float>() + first * channels}});
+                   }
+                 });
   return absl::OkStatus();
 }
 
@@ -57,7 +61,9 @@ absl::Status MaxPoolIndices(Call& call) {
         const float* row = rows.row_table[tap * rows.pixels + i / rows.channels];
         if (row != block.padding && (best == nullptr || row[channel] > best[channel])) best = row;
       }
-      out[i] = best == nullptr ? -1 : (best - call.floats(0)) / rows.channels % shape.Product(1, shape.rank() - 1);
+      out[i] = best == nullptr
+                   ? -1
+                   : (best - call.floats(0)) / rows.channels % shape.Product(1, shape.rank() - 1);
     }
   });
 }
@@ -70,7 +76,8 @@ int64_t CountTaps(const Window& window, int64_t pixel, bool count_pads) {
     int64_t inside = 0;
     for (int64_t tap = 0; tap < axis.kernel; ++tap) {
       const int64_t at = pixel % axis.output * axis.stride - axis.pad_before + tap * axis.dilation;
-      inside += (count_pads ? at < axis.input + axis.pad_after : at >= 0 && at < axis.input) ? 1 : 0;
+      inside +=
+          (count_pads ? at < axis.input + axis.pad_after : at >= 0 && at < axis.input) ? 1 : 0;
     }
     total *= inside;
   }
@@ -91,7 +98,8 @@ absl::Status AveragePool(Call& call) {
 }
 
 absl::Status SumPool(Call& call) {
-  return Pool(call, DType::kFloat32, 0, [](const PoolBlock& block) { simd::WindowSum(block.rows); });
+  return Pool(call, DType::kFloat32, 0,
+              [](const PoolBlock& block) { simd::WindowSum(block.rows); });
 }
 
 constexpr Kernel kKernels[] = {

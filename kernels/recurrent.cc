@@ -7,18 +7,18 @@ namespace pteron::kernels {
 namespace {
 
 enum ArgumentIndex : uint8_t {
-  kInputs,          // [steps, batch, gates * H]: the input's products, with their biases
-  kWeights,         // [gates * H, H], for the hidden state
-  kHiddenBias,      // [H], added to the last gate's product; for a GRU
-  kInitialHidden,   // [batch, H]
-  kInitialCell,     // [batch, H]
-  kLengths,         // [batch], int64
-  kPeepholes,       // [3 * H]
-  kCell,            // "rnn", "lstm", "gru" or "gru_linear_before_reset"
+  kInputs,         // [steps, batch, gates * H]: the input's products, with their biases
+  kWeights,        // [gates * H, H], for the hidden state
+  kHiddenBias,     // [H], added to the last gate's product; for a GRU
+  kInitialHidden,  // [batch, H]
+  kInitialCell,    // [batch, H]
+  kLengths,        // [batch], int64
+  kPeepholes,      // [3 * H]
+  kCell,           // "rnn", "lstm", "gru" or "gru_linear_before_reset"
   kReverse,
-  kActivations,     // three, end to end
-  kClip,            // bounds the input of a gate's activation
-  kCoupleForget,    // the forget gate is 1 minus the input gate
+  kActivations,   // three, end to end
+  kClip,          // bounds the input of a gate's activation
+  kCoupleForget,  // the forget gate is 1 minus the input gate
 };
 
 // Gates lie in the order input, output, forget, cell for an LSTM, and update, reset, hidden for a
@@ -40,10 +40,12 @@ class Layer {
         weights_(Packed(call, call.tensor(kWeights), reset_hidden_ + batch_ * size_)) {}
 
   void Run() {
-    for (const auto& [argument, target] : {std::pair{kInitialHidden, hidden_}, {kInitialCell, state_}}) {
+    for (const auto& [argument, target] :
+         {std::pair{kInitialHidden, hidden_}, {kInitialCell, state_}}) {
       std::fill_n(target, batch_ * size_, 0.0F);
       for (int64_t b = 0; call_.has(argument) && b < batch_; ++b) {
-        if (LengthOf(b) > 0) std::copy_n(call_.floats(argument) + b * size_, size_, target + b * size_);
+        if (LengthOf(b) > 0)
+          std::copy_n(call_.floats(argument) + b * size_, size_, target + b * size_);
       }
     }
     const int64_t steps = call_.tensor(kInputs).shape[0];
@@ -52,7 +54,8 @@ class Layer {
 
  private:
   int64_t LengthOf(int64_t b) const {
-    return call_.has(kLengths) ? call_.tensor(kLengths).as<int64_t>()[b] : call_.tensor(kInputs).shape[0] + 1;
+    return call_.has(kLengths) ? call_.tensor(kLengths).as<int64_t>()[b]
+                               : call_.tensor(kInputs).shape[0] + 1;
   }
 
   void Gate(int which, float* values, int64_t count) const {
@@ -120,7 +123,8 @@ class Layer {
     Add(inputs + 2 * size_, candidate, size_);
     Gate(1, candidate, size_);
     const float* const hidden = hidden_ + b * size_;
-    for (int64_t i = 0; i < size_; ++i) out[i] = (1 - gates[i]) * candidate[i] + gates[i] * hidden[i];
+    for (int64_t i = 0; i < size_; ++i)
+      out[i] = (1 - gates[i]) * candidate[i] + gates[i] * hidden[i];
   }
 
   void FinishLstm(float* gates, float* state, float* out) const {
@@ -168,13 +172,18 @@ absl::Status CheckAndDeclare(Call& call) {
                  "gate inputs of shape ", inputs, " do not fit weights of shape ", weights.shape);
   const int64_t batch = inputs[1];
   const int64_t size = weights.shape[1];
-  const std::pair<ArgumentIndex, Shape> expected[] = {{kHiddenBias, {size}}, {kInitialHidden, {batch, size}},
-      {kInitialCell, {batch, size}}, {kLengths, {batch}}, {kPeepholes, {3 * size}}};
+  const std::pair<ArgumentIndex, Shape> expected[] = {{kHiddenBias, {size}},
+                                                      {kInitialHidden, {batch, size}},
+                                                      {kInitialCell, {batch, size}},
+                                                      {kLengths, {batch}},
+                                                      {kPeepholes, {3 * size}}};
   for (const auto& [argument, shape] : expected) {
-    PTERON_REQUIRE(!call.has(argument) || call.tensor(argument).shape == shape, "a state or parameter has the shape ",
-                   call.tensor(argument).shape, ", and must have ", shape);
+    PTERON_REQUIRE(!call.has(argument) || call.tensor(argument).shape == shape,
+                   "a state or parameter has the shape ", call.tensor(argument).shape,
+                   ", and must have ", shape);
   }
-  PTERON_REQUIRE(!call.has(kLengths) || call.tensor(kLengths).dtype == DType::kInt64, "the lengths must be int64");
+  PTERON_REQUIRE(!call.has(kLengths) || call.tensor(kLengths).dtype == DType::kInt64,
+                 "the lengths must be int64");
   PTERON_RETURN_IF_ERROR(call.DeclareOutput(1, DType::kFloat32, {batch, size}));
   PTERON_RETURN_IF_ERROR(call.DeclareOutput(2, DType::kFloat32, {batch, size}));
   return call.Declare(DType::kFloat32, {inputs[0], batch, size},
@@ -186,7 +195,8 @@ absl::Status Recurrent(Call& call) {
   PTERON_REQUIRE(call.reals(kActivations).size() == 9, "it takes three activations");
   Activation activations[3];
   for (size_t i = 0; i < 3; ++i) {
-    PTERON_ASSIGN_OR_RETURN(activations[i], Activation::FromList(call.reals(kActivations).subspan(3 * i, 3)));
+    PTERON_ASSIGN_OR_RETURN(activations[i],
+                            Activation::FromList(call.reals(kActivations).subspan(3 * i, 3)));
   }
   if (call.planning()) return CheckAndDeclare(call);
   const Shape& inputs = call.tensor(kInputs).shape;

@@ -22,7 +22,8 @@ T Combine(T a, T b) {
     if constexpr (std::is_floating_point_v<T>) return keeps || std::isnan(a) ? a : b;
     return keeps ? a : b;
   } else {
-    return static_cast<T>(kOp == Op::kProduct ? Wrapping(a) * Wrapping(b) : Wrapping(a) + Wrapping(b));
+    return static_cast<T>(kOp == Op::kProduct ? Wrapping(a) * Wrapping(b)
+                                              : Wrapping(a) + Wrapping(b));
   }
 }
 
@@ -57,16 +58,18 @@ class Reduction {
   void Run(const Call& call) const {
     const int64_t width = kept_.sizes.back();
     if (kept_.strides.back() != 1 || width < 8) {
-      return call.ForRanges(out_.element_count(), count_ + 16, [&](int64_t begin, int64_t end, int) {
-        for (int64_t i = begin; i < end; ++i) ReduceOne(i);
-      });
+      return call.ForRanges(out_.element_count(), count_ + 16,
+                            [&](int64_t begin, int64_t end, int) {
+                              for (int64_t i = begin; i < end; ++i) ReduceOne(i);
+                            });
     }
     const int64_t chunks = CeilDiv(width, kChunk);
     call.ForRanges(out_.element_count() / width * chunks, count_ * std::min(width, kChunk),
                    [&](int64_t begin, int64_t end, int) {
                      for (int64_t task = begin; task < end; ++task) {
                        const int64_t column = task % chunks * kChunk;
-                       ReduceNeighbours(task / chunks * width + column, std::min(kChunk, width - column));
+                       ReduceNeighbours(task / chunks * width + column,
+                                        std::min(kChunk, width - column));
                      }
                    });
   }
@@ -84,7 +87,8 @@ class Reduction {
       const int64_t n = std::min(kChunk, count_ - first);
       auto* const buffer = reinterpret_cast<std::byte*>(gathered);
       if (!dense) GatherRange(reduced_, x_.element_size(), start, first, n, buffer);
-      CastElements(x_.dtype, dense ? start + first * x_.element_size() : buffer, kDTypeOf<T>, values, n);
+      CastElements(x_.dtype, dense ? start + first * x_.element_size() : buffer, kDTypeOf<T>,
+                   values, n);
       int64_t i = 0;
       for (; i + kPartials <= n; i += kPartials) {
         for (int p = 0; p < kPartials; ++p) partials[p] = Combine<kOp>(partials[p], values[i + p]);
@@ -106,7 +110,8 @@ class Reduction {
           start + (reduced_.sizes.rank() == 1 ? r * reduced_.strides[0] : reduced_.OffsetOf(r));
       if (std::is_floating_point_v<T> && x_.dtype == DType::kFloat32) {
         const float* const row = x_.as<float>() + at;
-        for (int64_t i = 0; i < n; ++i) results[i] = Combine<kOp>(results[i], static_cast<T>(row[i]));
+        for (int64_t i = 0; i < n; ++i)
+          results[i] = Combine<kOp>(results[i], static_cast<T>(row[i]));
       } else {
         CastElements(x_.dtype, x_.at(at), kDTypeOf<T>, values, n);
         for (int64_t i = 0; i < n; ++i) results[i] = Combine<kOp>(results[i], values[i]);

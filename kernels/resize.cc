@@ -25,10 +25,11 @@ enum ArgumentIndex : uint8_t {
   kExtrapolation,
 };
 
-constexpr std::string_view kModes[] = {"linear", "cubic", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
+constexpr std::string_view kModes[] = {
+    "linear", "cubic", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
 constexpr std::string_view kCoordinateModes[] = {
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
-    "tf_half_pixel_for_nn", "tf_crop_and_resize"};
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"};
 
 // The inputs of one output are `count` neighbours from `first` on. None means extrapolation.
 struct Taps {
@@ -65,8 +66,10 @@ class Sampler {
     for (int64_t i = low; i <= high; ++i) {
       if (i != Inside(i) && call_.flag(kExcludeOutside)) continue;
       const float distance = (static_cast<float>(i) - x) * shrink;
-      const float weight = mode_ == "cubic" ? CubicWeight(distance, static_cast<float>(call_.real(kCubicCoefficient)))
-                                            : 1 - std::fabs(distance);
+      const float weight =
+          mode_ == "cubic"
+              ? CubicWeight(distance, static_cast<float>(call_.real(kCubicCoefficient)))
+              : 1 - std::fabs(distance);
       weights[std::min(Inside(i) - taps.first, room - 1)] += weight;
       total += weight;
     }
@@ -96,7 +99,8 @@ class Sampler {
                       : (start + end) * (in_ - 1) / 2;
     }
     if (coordinates_ == "pytorch_half_pixel" && out_ <= 1) return 0;
-    const float offset = coordinates_ == "half_pixel_symmetric" ? in_ / 2 * (1 - out_ / (scale_ * in_)) : 0;
+    const float offset =
+        coordinates_ == "half_pixel_symmetric" ? in_ / 2 * (1 - out_ / (scale_ * in_)) : 0;
     return offset + (x + 0.5F) / scale_ - 0.5F;
   }
 
@@ -122,12 +126,15 @@ absl::Status Resize(Call& call) {
   const Around from(x.shape, dim);
   const int64_t size = call.integer(kSize);
   const bool blends = call.text(kMode) == "linear" || call.text(kMode) == "cubic";
-  PTERON_REQUIRE(size >= 0 && size < (int64_t{1} << 31) && (from.size > 0 || size == 0), "cannot resize ",
-                 from.size, " elements to ", size);
+  PTERON_REQUIRE(size >= 0 && size < (int64_t{1} << 31) && (from.size > 0 || size == 0),
+                 "cannot resize ", from.size, " elements to ", size);
   // The size is the floor of input * scale, which bounds how far an antialiasing filter reaches.
-  const int64_t room = call.flag(kAntialias) ? std::min(4 * from.size / std::max<int64_t>(size, 1) + 6, from.size) : 4;
+  const int64_t room = call.flag(kAntialias)
+                           ? std::min(4 * from.size / std::max<int64_t>(size, 1) + 6, from.size)
+                           : 4;
   if (call.planning()) {
-    PTERON_REQUIRE(std::ranges::count(kModes, call.text(kMode)) == 1, "unknown mode ", Quoted(call.text(kMode)));
+    PTERON_REQUIRE(std::ranges::count(kModes, call.text(kMode)) == 1, "unknown mode ",
+                   Quoted(call.text(kMode)));
     PTERON_REQUIRE(std::ranges::count(kCoordinateModes, call.text(kCoordinates)) == 1,
                    "unknown coordinate transformation ", Quoted(call.text(kCoordinates)));
     PTERON_REQUIRE(!blends || x.dtype == DType::kFloat32, "only float32 can be interpolated");
@@ -152,10 +159,12 @@ absl::Status Resize(Call& call) {
   call.ForRanges(from.outer * size, from.inner + 8, [&](int64_t begin, int64_t end, int) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t i = row % size;
-      const std::byte* source = x.as<std::byte>() + (row / size * from.size + taps[i].first) * bytes;
+      const std::byte* source =
+          x.as<std::byte>() + (row / size * from.size + taps[i].first) * bytes;
       std::byte* target = out.as<std::byte>() + row * bytes;
       if (taps[i].count <= 0) {
-        for (int64_t k = 0; k < from.inner; ++k) StoreAs(out.dtype, target, k, call.real(kExtrapolation));
+        for (int64_t k = 0; k < from.inner; ++k)
+          StoreAs(out.dtype, target, k, call.real(kExtrapolation));
       } else if (blends) {
         Blend(reinterpret_cast<const float*>(source), taps[i], weights + i * room, from.inner,
               reinterpret_cast<float*>(target));

@@ -26,7 +26,8 @@ struct Ranked {
 uint64_t KeyOf(const Tensor& x, int64_t at) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   if (x.dtype == DType::kUInt64) return x.as<uint64_t>()[at];
-  if (!IsFloating(x.dtype)) return static_cast<uint64_t>(LoadAs<int64_t>(x.dtype, x.data, at)) ^ kSign;
+  if (!IsFloating(x.dtype))
+    return static_cast<uint64_t>(LoadAs<int64_t>(x.dtype, x.data, at)) ^ kSign;
   const double value =
       x.dtype == DType::kFloat32 ? x.as<float>()[at] : LoadAs<double>(x.dtype, x.data, at);
   if (std::isnan(value)) return ~uint64_t{0};
@@ -84,7 +85,8 @@ absl::Status TopK(Call& call) {
       }
       std::partial_sort(order, order + k, order + from.size);
       for (int64_t i = 0, at = to.StartOf(line); i < k; ++i, at += to.inner) {
-        std::memcpy(call.output(0).at(at), x.at(start + order[i].index * from.inner), x.element_size());
+        std::memcpy(call.output(0).at(at), x.at(start + order[i].index * from.inner),
+                    x.element_size());
         call.output(1).as<int64_t>()[at] = order[i].index;
       }
     }
@@ -100,7 +102,8 @@ absl::Status NonZero(Call& call) {
   auto* const out = call.output().as<int64_t>();
   int64_t found = 0;
   for (int64_t i = 0, total = x.element_count(); i < total && found < count; ++i) {
-    if (x.dtype == DType::kBool ? x.as<uint8_t>()[i] == 0 : LoadAs<double>(x.dtype, x.data, i) == 0) {
+    if (x.dtype == DType::kBool ? x.as<uint8_t>()[i] == 0
+                                : LoadAs<double>(x.dtype, x.data, i) == 0) {
       continue;
     }
     int64_t rest = i;
@@ -130,7 +133,8 @@ struct Box {
   float IntersectionOverUnion(const Box& other) const {
     float shared = 1;
     for (int axis = 0; axis < 2; ++axis) {
-      shared *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
+      shared *= std::max(
+          std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
     }
     return shared > 0 ? shared / (area() + other.area() - shared) : 0;
   }
@@ -143,9 +147,9 @@ absl::Status NonMaxSuppression(Call& call) {
   const Tensor& scores = call.tensor(1);
   PTERON_REQUIRE(scores.rank() == 3 && boxes.shape == Shape({scores.shape[0], scores.shape[2], 4}),
                  "boxes of shape ", boxes.shape, " do not go with scores of shape ", scores.shape);
-  PTERON_REQUIRE(call.tensor(3).element_count() == 1 &&
-                     (!call.has(4) || call.tensor(4).element_count() == 1),
-                 "each threshold must be a single number");
+  PTERON_REQUIRE(
+      call.tensor(3).element_count() == 1 && (!call.has(4) || call.tensor(4).element_count() == 1),
+      "each threshold must be a single number");
   const int64_t classes = scores.shape[1];
   const int64_t count = scores.shape[2];
   const int64_t most = std::clamp<int64_t>(call.integer(2), 0, count);
@@ -173,7 +177,9 @@ absl::Status NonMaxSuppression(Call& call) {
       for (int64_t kept = first; kept < filled && !overlaps; ++kept) {
         overlaps = candidate.IntersectionOverUnion(box(rows[kept * 3 + 2])) > *call.floats(3);
       }
-      if (!overlaps) std::ranges::copy(std::array{list / classes, list % classes, order[i].index}, rows + 3 * filled++);
+      if (!overlaps)
+        std::ranges::copy(std::array{list / classes, list % classes, order[i].index},
+                          rows + 3 * filled++);
     }
   }
   std::fill(rows + filled * 3, rows + call.output().element_count(), 0);

@@ -195,8 +195,8 @@ absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
   Shape result = a.rank() < b.rank() ? b : a;
   for (int dim = 0; dim < shorter.rank(); ++dim) {
     int64_t& size = result[result.rank() - shorter.rank() + dim];
-    PTERON_REQUIRE(size == shorter[dim] || size == 1 || shorter[dim] == 1, "the shapes ", a, " and ",
-                   b, " cannot be broadcast together");
+    PTERON_REQUIRE(size == shorter[dim] || size == 1 || shorter[dim] == 1, "the shapes ", a,
+                   " and ", b, " cannot be broadcast together");
     if (size == 1) size = shorter[dim];
   }
   return result;

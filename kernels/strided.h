@@ -48,7 +48,9 @@ absl::StatusOr<Walk> Permuted(const Shape& shape, std::span<const int64_t> dims)
 // A tensor as [outer, size, inner] around one dimension.
 struct Around {
   Around(const Shape& shape, int dim)
-      : outer(shape.Product(0, dim)), size(shape[dim]), inner(shape.Product(dim + 1, shape.rank())) {}
+      : outer(shape.Product(0, dim)),
+        size(shape[dim]),
+        inner(shape.Product(dim + 1, shape.rank())) {}
 
   // The lines that run along the dimension, and where each starts.
   int64_t lines() const { return outer * inner; }

@@ -103,13 +103,30 @@ constexpr Kernel kKernels[] = {
     PTERON_UNARY("logical_not", kAll, [](auto x) { return x == 0; }),
     PTERON_UNARY("reciprocal", kFloats, [](auto x) { return 1 / x; }),
     PTERON_UNARY("round", kFloats, [](auto x) { return std::nearbyint(x); }),
-    PTERON_UNARY("exp", kFloats, [](auto x) { return std::exp(x); }, FastRow<simd::UnaryOp::kExp>),
-    PTERON_UNARY("erf", kFloats, [](auto x) { return std::erf(x); }, FastRow<simd::UnaryOp::kErf>),
-    PTERON_UNARY("sqrt", kFloats, [](auto x) { return std::sqrt(x); }, FastRow<simd::UnaryOp::kSqrt>),
-    PTERON_LIBM(acos), PTERON_LIBM(acosh), PTERON_LIBM(asin), PTERON_LIBM(asinh),
-    PTERON_LIBM(atan), PTERON_LIBM(atanh), PTERON_LIBM(ceil), PTERON_LIBM(cos), PTERON_LIBM(cosh),
-    PTERON_LIBM(expm1), PTERON_LIBM(floor), PTERON_LIBM(isinf), PTERON_LIBM(isnan),
-    PTERON_LIBM(log), PTERON_LIBM(log1p), PTERON_LIBM(sin), PTERON_LIBM(sinh), PTERON_LIBM(tan),
+    PTERON_UNARY(
+        "exp", kFloats, [](auto x) { return std::exp(x); }, FastRow<simd::UnaryOp::kExp>),
+    PTERON_UNARY(
+        "erf", kFloats, [](auto x) { return std::erf(x); }, FastRow<simd::UnaryOp::kErf>),
+    PTERON_UNARY(
+        "sqrt", kFloats, [](auto x) { return std::sqrt(x); }, FastRow<simd::UnaryOp::kSqrt>),
+    PTERON_LIBM(acos),
+    PTERON_LIBM(acosh),
+    PTERON_LIBM(asin),
+    PTERON_LIBM(asinh),
+    PTERON_LIBM(atan),
+    PTERON_LIBM(atanh),
+    PTERON_LIBM(ceil),
+    PTERON_LIBM(cos),
+    PTERON_LIBM(cosh),
+    PTERON_LIBM(expm1),
+    PTERON_LIBM(floor),
+    PTERON_LIBM(isinf),
+    PTERON_LIBM(isnan),
+    PTERON_LIBM(log),
+    PTERON_LIBM(log1p),
+    PTERON_LIBM(sin),
+    PTERON_LIBM(sinh),
+    PTERON_LIBM(tan),
 };
 
 }  // namespace

@@ -51,8 +51,8 @@ absl::StatusOr<Window> Window::FromCall(const Call& call, size_t first, Mode mod
   const std::span<const int64_t> pads = call.integers(first + 2);
   const std::span<const int64_t> dilations = call.integers(first + 3);
   const size_t rank = kernel.size();
-  PTERON_REQUIRE(rank >= 1 && rank <= 3 && shape.span().size() == rank + 2 && strides.size() == rank &&
-                     pads.size() == 2 * rank && dilations.size() == rank,
+  PTERON_REQUIRE(rank >= 1 && rank <= 3 && shape.span().size() == rank + 2 &&
+                     strides.size() == rank && pads.size() == 2 * rank && dilations.size() == rank,
                  "a window of ", kernel, " with strides ", strides, ", pads ", pads,
                  " and dilations ", dilations, " does not fit an input of shape ", shape);
   Window window;
@@ -64,9 +64,10 @@ absl::StatusOr<Window> Window::FromCall(const Call& call, size_t first, Mode mod
     Axis& axis = window.axes_[3 - rank + i];
     axis = {shape.span()[i + 1], 0, kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
     PTERON_REQUIRE(std::min({axis.kernel, axis.stride, axis.dilation}) >= 1 &&
-                       std::min(axis.pad_before, axis.pad_after) >= (window.transposed_ ? -kLargestSetting : 0) &&
-                       std::max({axis.input, axis.kernel, axis.stride, axis.dilation, axis.pad_before,
-                                 axis.pad_after}) <= kLargestSetting &&
+                       std::min(axis.pad_before, axis.pad_after) >=
+                           (window.transposed_ ? -kLargestSetting : 0) &&
+                       std::max({axis.input, axis.kernel, axis.stride, axis.dilation,
+                                 axis.pad_before, axis.pad_after}) <= kLargestSetting &&
                        window.taps() <= kMostTaps,
                    "a window of ", kernel, " with strides ", strides, ", pads ", pads,
                    " and dilations ", dilations, " is out of range");
@@ -142,7 +143,8 @@ void Window::FillRowTable(const float* input, const float* padding, int64_t firs
         const int64_t start = run.x * width.stride - width.pad_before + w * width.dilation;
         const auto [begin, end] = InsideRange(start, width.stride, run.length, width.input);
         std::fill(rows, rows + begin, padding);
-        for (int64_t i = begin; i < end; ++i) rows[i] = line + (start + i * width.stride) * channels;
+        for (int64_t i = begin; i < end; ++i)
+          rows[i] = line + (start + i * width.stride) * channels;
         std::fill(rows + end, rows + run.length, padding);
       }
     }
@@ -158,14 +160,16 @@ void Window::CopyPatches(const float* input, int64_t first, int64_t count, float
     for (int64_t i = 0; i < run.length; ++i) {
       float* const target = patches + (run.done + i) * patch_size + outer_tap * span;
       const int64_t start = (run.x + i) * width.stride - width.pad_before;
-      if (line != nullptr && width.dilation == 1 && start >= 0 && start + width.kernel <= width.input) {
+      if (line != nullptr && width.dilation == 1 && start >= 0 &&
+          start + width.kernel <= width.input) {
         CopyShort(line + start * channels, span, target);
         continue;
       }
       std::fill_n(target, span, 0.0F);
       for (int64_t w = 0; line != nullptr && w < width.kernel; ++w) {
         const int64_t x = start + w * width.dilation;
-        if (x >= 0 && x < width.input) CopyShort(line + x * channels, channels, target + w * channels);
+        if (x >= 0 && x < width.input)
+          CopyShort(line + x * channels, channels, target + w * channels);
       }
     }
   });

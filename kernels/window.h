@@ -24,7 +24,8 @@ class Window {
   enum class Mode : uint8_t {
     kFloor,       // only windows that lie within the padded input
     kCeil,        // also a last one that overhangs it, unless that starts past the input
-    kTransposed,  // the input is spread by the stride; pads crop the output, or if negative extend it
+    kTransposed,  // the input is spread by the stride; pads crop the output, or if negative extend
+                  // it
   };
 
   // Reads argument 0, [N, spatial..., C], and from `first` on the kernel sizes, the strides, the
@@ -35,7 +36,9 @@ class Window {
   int64_t taps() const { return axes_[0].kernel * axes_[1].kernel * axes_[2].kernel; }
   int64_t channels() const { return channels_; }
   // Over the whole batch.
-  int64_t output_pixels() const { return batch_ * axes_[0].output * axes_[1].output * axes_[2].output; }
+  int64_t output_pixels() const {
+    return batch_ * axes_[0].output * axes_[1].output * axes_[2].output;
+  }
   Shape OutputShape(int64_t channels) const;
   // Whether each output pixel reads just the input pixel with the same index.
   bool IsPointwise() const;

@@ -68,7 +68,8 @@ absl::Status ReadData(const wire::Program& root, ProgramFile& program) {
   PTERON_RETURN_IF_ERROR(ReadSegments(root, program));
   PTERON_ASSIGN_OR_RETURN(program.constants, ReadParts(root.constants(), program, "constant"));
   if (SizeOf(root.inline_constants()) > 1) {
-    PTERON_REQUIRE(program.constants.empty(), "the file has constants both inline and in a segment");
+    PTERON_REQUIRE(program.constants.empty(),
+                   "the file has constants both inline and in a segment");
     program.constants = ReadInline(root.inline_constants());
   }
   // Like the stock runtime, take every initial state from the first list.

@@ -103,8 +103,9 @@ absl::Status CheckInstruction(const Instruction& instruction, size_t chain_lengt
       return CheckIndex(instruction.target, method.delegates.size(), "delegate");
     case Instruction::Kind::kJumpIfFalse:
       // A jump to the instruction count ends the chain.
-      PTERON_REQUIRE(instruction.target >= 0 && instruction.target <= static_cast<int64_t>(chain_length),
-                     "it jumps to ", instruction.target, " in a chain of ", chain_length);
+      PTERON_REQUIRE(
+          instruction.target >= 0 && instruction.target <= static_cast<int64_t>(chain_length),
+          "it jumps to ", instruction.target, " in a chain of ", chain_length);
       break;
     case Instruction::Kind::kMove:
     case Instruction::Kind::kFree:

@@ -4,7 +4,9 @@ namespace pteron::schema {
 namespace {
 
 bool HasVersionedTag(Bytes file, std::string_view letters) {
-  const auto is_digit = [&](size_t at) { return AsText(file)[at] >= '0' && AsText(file)[at] <= '9'; };
+  const auto is_digit = [&](size_t at) {
+    return AsText(file)[at] >= '0' && AsText(file)[at] <= '9';
+  };
   return file.size() >= 8 && HasTag(file, 4, letters) && is_digit(6) && is_digit(7);
 }
 

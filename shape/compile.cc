@@ -5,7 +5,8 @@
 namespace pteron::shape {
 
 int64_t FormulaCompiler::Emit(Operation operation, int64_t left, int64_t right) {
-  const auto [entry, is_new] = formula_index_.try_emplace({operation, left, right}, formulas_.size());
+  const auto [entry, is_new] =
+      formula_index_.try_emplace({operation, left, right}, formulas_.size());
   if (is_new) formulas_.push_back({operation, left, right});
   return entry->second;
 }

@@ -72,7 +72,8 @@ class Printer {
     }
     Write(alone ? "" : "(");
     PrintOperand(atom.operands[0]);
-    Write(atom.operation == Operation::kMul ? "*" : (atom.operation == Operation::kMod ? "%" : "//"));
+    Write(atom.operation == Operation::kMul ? "*"
+                                            : (atom.operation == Operation::kMod ? "%" : "//"));
     PrintOperand(atom.operands[1]);
     Write(alone ? "" : ")");
   }

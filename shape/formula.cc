@@ -111,8 +111,8 @@ void EvaluateFormulas(std::span<const Formula> formulas, std::span<const MaybeIn
   }
 }
 
-std::string FormulaText(std::span<const Formula> formulas, std::span<const std::string> symbol_names,
-                        int64_t index) {
+std::string FormulaText(std::span<const Formula> formulas,
+                        std::span<const std::string> symbol_names, int64_t index) {
   return Printer(formulas, symbol_names).Print(index, 0);
 }
 

@@ -43,7 +43,7 @@ void EvaluateFormulas(std::span<const Formula> formulas, std::span<const MaybeIn
                       std::span<MaybeInt> results);
 
 // For people: a very long formula ends in "...".
-std::string FormulaText(std::span<const Formula> formulas, std::span<const std::string> symbol_names,
-                        int64_t index);
+std::string FormulaText(std::span<const Formula> formulas,
+                        std::span<const std::string> symbol_names, int64_t index);
 
 }  // namespace pteron::shape

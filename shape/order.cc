@@ -108,7 +108,8 @@ Expr Min(Expr a, Expr b) {
 
 Expr Max(Expr a, Expr b) {
   const Range range{std::max(a.range().min, b.range().min), std::max(a.range().max, b.range().max)};
-  return Choose(Operation::kMax, a, b, range, [](Expr x, Expr y) { return ProvablyLessEqual(y, x); });
+  return Choose(Operation::kMax, a, b, range,
+                [](Expr x, Expr y) { return ProvablyLessEqual(y, x); });
 }
 
 Expr Clamp(Expr value, Expr low, Expr high) { return Min(Max(value, low), high); }

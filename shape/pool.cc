@@ -30,7 +30,8 @@ Pool::Timer::Timer(Pool& pool) : pool_(pool) {
 }
 
 Pool::Timer::~Timer() {
-  if (--pool_.open_timers_ == 0) pool_.statistics_.time += std::chrono::steady_clock::now() - start_;
+  if (--pool_.open_timers_ == 0)
+    pool_.statistics_.time += std::chrono::steady_clock::now() - start_;
 }
 
 void Pool::Register(Part& part) {

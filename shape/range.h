@@ -19,9 +19,7 @@ struct Range {
   static Range Of(int64_t value) { return Between(value, value); }
 
   bool is_point() const { return min == max; }
-  bool Contains(int64_t value) const {
-    return (min == -kInfinity || min <= value) && value <= max;
-  }
+  bool Contains(int64_t value) const { return (min == -kInfinity || min <= value) && value <= max; }
   bool operator==(const Range&) const = default;
 };
 

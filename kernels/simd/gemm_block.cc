@@ -58,7 +58,8 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Tile& tile) {
   const int64_t depth_stride = block.depth_stride;
   const float* right =
       block.right + tile.column / kPanelWidth * panel_stride + tile.depth_begin * depth_stride;
-  const int64_t ahead = reinterpret_cast<intptr_t>(tile.prefetch) - reinterpret_cast<intptr_t>(right);
+  const int64_t ahead =
+      reinterpret_cast<intptr_t>(tile.prefetch) - reinterpret_cast<intptr_t>(right);
   for (int64_t segment = tile.first_segment; segment * block.segment_length < tile.depth_end;
        ++segment) {
     const float* left[kRows];
@@ -87,7 +88,8 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Tile& tile) {
 
   const bool last = tile.depth_end == block.segments * block.segment_length;
   const InlineClamp clamp(last ? block.activation : Activation());
-  const float* const residual = last && block.residual != nullptr ? block.residual + first : nullptr;
+  const float* const residual =
+      last && block.residual != nullptr ? block.residual + first : nullptr;
   PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
     PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
       const int64_t at = r * out_stride + v * kLanes;
@@ -139,8 +141,9 @@ void ComputeStrip(const GemmBlock& block, Tile tile, const float* next_strip) {
 void ComputeBlock(const GemmBlock& block) {
   const int64_t depth = block.segments * block.segment_length;
   // With a single tile of rows no weight is used twice, so there is nothing to keep in cache.
-  const int64_t passes =
-      block.rows <= kTileRows ? 1 : std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
+  const int64_t passes = block.rows <= kTileRows
+                             ? 1
+                             : std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
   Tile tile;
   for (; block.rows > 0 && tile.column < block.columns; tile.column += kTileColumns) {
     const float* const strip = block.right + tile.column / kPanelWidth * block.panel_stride;

@@ -14,10 +14,10 @@ HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 
 // Stores `expression`, a function of the input vector x, for each vector of `in`.
-#define PTERON_MAP(expression)                                \
+#define PTERON_MAP(expression)                               \
   ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR { \
-    const Vec x = LoadUpTo(in + i, lanes);                    \
-    StoreUpTo(expression, out + i, lanes);                    \
+    const Vec x = LoadUpTo(in + i, lanes);                   \
+    StoreUpTo(expression, out + i, lanes);                   \
   })
 
 HWY_INLINE Vec HardSigmoid(Vec x, Vec alpha, Vec beta) {

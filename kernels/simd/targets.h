@@ -3,7 +3,7 @@
 #pragma once
 
 #ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS                                                            \
+#define HWY_DISABLED_TARGETS \
   (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | PTERON_EXTRA_BASELINES | HWY_EMU128 | HWY_SCALAR))
 #endif
 

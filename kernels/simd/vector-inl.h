@@ -81,7 +81,9 @@ HWY_INLINE Vec PowerOfTwo(Vec n) {
 }
 
 // For |x| < 2^22.
-HWY_INLINE Vec RoundToWhole(Vec x) { return hn::Sub(hn::Add(x, Splat(0x1.8p23F)), Splat(0x1.8p23F)); }
+HWY_INLINE Vec RoundToWhole(Vec x) {
+  return hn::Sub(hn::Add(x, Splat(0x1.8p23F)), Splat(0x1.8p23F));
+}
 
 // exp(x) is the result times 2^n.
 HWY_INLINE Vec ExpFraction(Vec x, Vec& n) {
@@ -115,8 +117,9 @@ HWY_INLINE Vec Sigmoid(Vec x) {
 HWY_INLINE Vec Tanh(Vec x) {
   const Vec a = hn::Abs(x);
   const Vec square = hn::Mul(a, a);
-  const Vec near_zero = hn::Mul(a, Polynomial(square, -5.905769387e-3F, 2.080530825e-2F,
-                                              -5.378666360e-2F, 1.333195804e-1F, -3.333329927e-1F, 1.0F));
+  const Vec near_zero =
+      hn::Mul(a, Polynomial(square, -5.905769387e-3F, 2.080530825e-2F, -5.378666360e-2F,
+                            1.333195804e-1F, -3.333329927e-1F, 1.0F));
   const Vec small = ExpOfNegative(hn::Mul(a, Splat(-2)));
   const Vec far = hn::Div(hn::Sub(Splat(1), small), hn::Add(Splat(1), small));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.6F)), near_zero, far), x);
