@@ -19,9 +19,7 @@ include(cmake/targets.cmake)
 include(third_party/dependencies.cmake)
 
 foreach(folder base schema cord shape threadpool serializer loader kernels executor converter tools)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
   add_subdirectory(${folder})
-  endif()
 endforeach()
 
 if(PTERON_BUILD_TESTS)

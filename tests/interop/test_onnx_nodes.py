@@ -1,0 +1,120 @@
+"""The onnx package's node tests: each passes or is refused by name. None is wrong or crashes."""
+
+import collections
+import re
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+
+from harness import attempt, input_flags, read_outputs, reference
+
+ORDINARY = {np.dtype(code) for code in "? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split()}
+
+
+def as_array(value):
+    if isinstance(value, onnx.TensorProto):
+        value = onnx.numpy_helper.to_array(value)
+    is_tensor = isinstance(value, np.ndarray | np.generic)
+    return np.asarray(value) if is_tensor and value.dtype in ORDINARY else None
+
+
+def difference(actual, expected, case):
+    if [(a.dtype, a.shape) for a in actual] != [(e.dtype, e.shape) for e in expected]:
+        return f"gives {[(a.dtype, a.shape) for a in actual]}"
+    for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+        if theirs.dtype.kind == "f":
+            same = np.allclose(ours, theirs, case.rtol, case.atol, equal_nan=True)
+        else:
+            same = np.array_equal(ours, theirs)
+        if not same:
+            return f"output {index} is {ours.ravel()[:8]}, not {theirs.ravel()[:8]}"
+    return None
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """Those on ordinary tensors that ONNX Runtime passes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        everything = collect_testcases(None)
+    chosen = []
+    for case in everything:
+        inputs, outputs = ([as_array(v) for v in values] for values in case.data_sets[0])
+        if any(value is None for value in inputs + outputs):
+            continue
+        named = dict(zip((value.name for value in case.model.graph.input), inputs, strict=True))
+        try:
+            theirs = [as_array(value) for value in reference(case.model).run(None, named)]
+        except Exception:
+            continue
+        if all(value is not None for value in theirs) and not difference(theirs, outputs, case):
+            chosen.append((case, named, outputs))
+    assert len(chosen) > 1200
+    return chosen
+
+
+def with_free_dimensions(model):
+    freed = onnx.ModelProto()
+    freed.CopyFrom(model)
+    del freed.graph.value_info[:]
+    for value in freed.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"{value.name}_{axis}"
+    for value in freed.graph.output:
+        value.type.tensor_type.ClearField("shape")
+    return freed
+
+
+def operators_of(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from operators_of(attribute.g)
+
+
+def judge(model, case, inputs, expected, mode):
+    """Returns ("passed" | "refused" | "failed", details)."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        onnx.save(model, folder / "m.onnx")
+        inputs = dict(inputs)
+        constants = {key: inputs.pop(key) for key in list(inputs)[1:] if mode == "weights"}
+        while True:
+            flags = input_flags(constants, folder, "--const")
+            result = attempt("convert", folder / "m.onnx", "-o", folder / "m.pte", *flags)
+            wanted = [key for key in re.findall(r"--const (\S+)=", result.stderr) if key in inputs]
+            if result.returncode != 1 or not wanted:
+                break
+            constants |= {key: inputs.pop(key) for key in dict.fromkeys(wanted)}
+        if result.returncode == 1 and any(op in result.stderr for op in operators_of(model.graph)):
+            return "refused", result.stderr
+        if result.returncode == 0:
+            result = attempt("run", folder / "m.pte", *input_flags(inputs, folder), "-o", folder)
+        if result.returncode != 0:
+            return "failed", f"status {result.returncode}: {result.stderr}"
+        wrong = difference(read_outputs(folder), expected, case)
+        return ("failed", wrong) if wrong else ("passed", "")
+
+
+# "weights" makes all inputs but the first constant, which reaches packing, folding and fusion.
+# "free" takes away every size, which reaches the symbolic shapes.
+@pytest.mark.parametrize("mode", ["plain", "weights", "free"])
+def test_node_cases(cases, mode):
+    def verdict(entry):
+        case, inputs, outputs = entry
+        model = with_free_dimensions(case.model) if mode == "free" else case.model
+        return judge(model, case, inputs, outputs, mode)
+
+    results = collections.defaultdict(list)
+    with ThreadPoolExecutor(2) as pool:
+        for (case, _, _), (kind, details) in zip(cases, pool.map(verdict, cases), strict=True):
+            results[kind].append(f"{case.name}: {details.strip()}")
+    print(f"{mode}: {len(results['passed'])} of {len(cases)} pass", *results["refused"], sep="\n")
+    assert not results["failed"], "\n".join(results["failed"])
+    assert len(results["passed"]) >= 0.8 * len(cases)

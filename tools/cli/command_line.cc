@@ -1,0 +1,185 @@
+#include "tools/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "base/status.h"
+#include "pteron/version.h"
+#include "serializer/program_writer.h"
+#include "threadpool/thread_pool.h"
+#include "tools/cli/flag_values.h"
+#include "tools/cli/terminal.h"
+
+namespace pteron::cli {
+namespace {
+
+using Command = std::function<Outcome()>;
+
+// The flags of one command, which the parser fills in.
+template <typename Flags>
+struct Subcommand {
+  CLI::App& app;
+  Flags& flags;
+};
+
+template <typename Flags>
+Subcommand<Flags> AddCommand(CLI::App& program, const char* name, const char* summary,
+                             const char* examples, Outcome (*run)(const Flags&), Command& chosen) {
+  auto flags = std::make_shared<Flags>();
+  CLI::App& app = *program.add_subcommand(name, summary);
+  app.footer(Text("Examples:\n", examples));
+  app.callback([&chosen, run, flags] { chosen = [run, flags] { return run(*flags); }; });
+  return {app, *flags};
+}
+
+CLI::Option* AddText(CLI::App& app, const char* name, const char* type, std::string& value,
+                     const char* help) {
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  return app.add_option(name, value, help)->type_name(type)->check(not_empty);
+}
+
+// A flag that may be repeated, with one value each time.
+CLI::Option* AddParsed(CLI::App& app, const char* name, const char* type, const char* help,
+                       const std::function<absl::Status(const std::string&)>& parse) {
+  const auto parse_all = [name, parse](const std::vector<std::string>& values) {
+    for (const std::string& value : values) {
+      const absl::Status status = parse(value);
+      if (!status.ok()) throw CLI::ValidationError(name, std::string(MessageOf(status)));
+    }
+    return true;
+  };
+  return app.add_option(name, parse_all, help)
+      ->type_name(type)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+CLI::Option* AddList(CLI::App& app, const char* name, const char* type,
+                     std::vector<std::string>& values, const char* help) {
+  const bool is_pair = std::string_view(type).find('=') != std::string_view::npos && type[0] != '[';
+  return AddParsed(app, name, type, help, [&values, type, is_pair](const std::string& value) {
+    PTERON_REQUIRE(!value.empty() && (!is_pair || value.find('=', 1) != std::string::npos),
+                   "expected ", type, ", not ", Quoted(value));
+    values.push_back(value);
+    return absl::OkStatus();
+  });
+}
+
+// Decimal only: the parser's own conversion would read "010" as 8.
+CLI::Option* AddNumber(CLI::App& app, const char* name, const char* type, int64_t min, int64_t max,
+                       const char* help, const std::function<absl::Status(int64_t)>& store) {
+  return AddParsed(app, name, type, help, [=](const std::string& text) {
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    PTERON_REQUIRE(error == std::errc() && *end == '\0' && value >= min && value <= max,
+                   "expected a number from ", min, " to ", max, ", not ", Quoted(text));
+    return store(value);
+  });
+}
+
+template <typename T>
+auto StoreIn(T& target) {
+  return [&target](int64_t value) {
+    target = static_cast<int>(value);
+    return absl::OkStatus();
+  };
+}
+
+template <typename T>
+void AddThreads(CLI::App& app, T& threads, const char* help) {
+  AddNumber(app, "--threads", "N", 0, ThreadPool::kMaxThreads, help, StoreIn(threads));
+}
+
+template <typename T>
+void AddAlignment(CLI::App& app, T& alignment, const char* help) {
+  AddNumber(app, "--align", "BYTES", 1, 1 << 30, help, [&alignment](int64_t value) {
+    alignment = value;
+    return CheckSegmentAlignment(value);
+  });
+}
+
+void AddConvert(CLI::App& program, Command& chosen) {
+  const auto command = AddCommand(
+      program, "convert", "Convert an ONNX model to .pte, or weights to or from .ptd",
+      "  pteron convert model.onnx -o model.pte\n"
+      "  pteron convert model.onnx -o model.pte --dim batch=1 --dim length=1:512 --threads 4",
+      ConvertCommand, chosen);
+  CLI::App& app = command.app;
+  ConvertFlags& flags = command.flags;
+  AddText(app, "input", "IN", flags.input, "The file to convert")->required();
+  AddText(app, "-o,--output", "OUT", flags.output, "The file to write")->required();
+  AddThreads(app, flags.options.threads,
+             "The thread count to record in the header (default 0: choose at load)");
+  AddAlignment(app, flags.options.alignment, "Segment alignment, a power of two (default 128)");
+  AddParsed(app, "--dim", "NAME=N|NAME=MIN:MAX", "Fix or bound a named dimension",
+            [&flags](const std::string& text) { return AddDim(text, flags.options); });
+  AddParsed(app, "--shape", "INPUT=1,3,224,224", "Fix the whole shape of an input",
+            [&flags](const std::string& text) { return AddShape(text, flags.options); });
+  AddList(app, "--const", "INPUT=FILE.npy", flags.constants, "Turn an input into a constant");
+  app.add_flag("--stats", flags.stats, "Report each pass's time and the shape expressions");
+}
+
+void AddExecutionFlags(CLI::App& app, ExecutionFlags& flags) {
+  AddText(app, "file", "FILE", flags.file, "The program")->required();
+  AddText(app, "--method", "NAME", flags.method, "The method (default: forward, or the only one)");
+  AddList(app, "--data", "FILE.ptd", flags.data, "A file with the program's external tensors");
+  AddList(app, "-i,--input", "[INPUT=]FILE.npy", flags.inputs, "An input, by name or in order");
+  AddThreads(app, flags.threads, "Threads to use, in place of the header's count");
+}
+
+void AddRun(CLI::App& program, Command& chosen) {
+  const auto command = AddCommand(program, "run", "Run a program on .npy inputs",
+                                  "  pteron run model.pte -i image.npy\n"
+                                  "  pteron run model.pte -i ids=a.npy -i mask=b.npy -o results",
+                                  RunCommand, chosen);
+  AddExecutionFlags(command.app, command.flags);
+  AddText(command.app, "-o,--output", "DIR", command.flags.output_folder,
+          "Write DIR/output_0.npy and so on, in place of a summary");
+}
+
+void AddBench(CLI::App& program, Command& chosen) {
+  const auto command =
+      AddCommand(program, "bench", "Time a program's load and runs; inputs are made up if absent",
+                 "  pteron bench model.pte --threads 2 --profile", BenchCommand, chosen);
+  AddExecutionFlags(command.app, command.flags);
+  AddNumber(command.app, "--runs", "N", 1, 100'000'000,
+            "Timed runs after the first (default: about a second's worth)",
+            StoreIn(command.flags.runs));
+  command.app.add_flag("--profile", command.flags.profile, "Show where the time goes");
+  command.app.add_flag("--json", command.flags.json, "Print JSON");
+}
+
+Command Printing(std::string text) {
+  return [text = std::move(text)]() -> Outcome {
+    Print(text);
+    return Answer::kYes;
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
+  CLI::App program("Convert, run and inspect ExecuTorch model files.", "pteron");
+  program.set_version_flag("--version", Text("pteron ", Version()), "Print the version and exit");
+  program.footer(
+      "'pteron COMMAND --help' shows a command's flags.\n"
+      "Exit status: 0 success, 1 a bad file, a failed check or a difference, 2 wrong usage.");
+  program.get_formatter()->column_width(34);
+  program.require_subcommand(0, 1);
+  Command chosen;
+  for (const auto add : {AddConvert, AddRun, AddBench}) add(program, chosen);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return Printing(program.help());
+  } catch (const CLI::CallForVersion& version) {
+    return Printing(Text(version.what(), "\n"));
+  } catch (const CLI::Error& error) {
+    const std::vector<CLI::App*> used = program.get_subcommands();
+    return Invalid(Printable(error.what()), "; see 'pteron ",
+                   used.empty() ? "" : used[0]->get_name() + " ", "--help'");
+  }
+  PTERON_REQUIRE(chosen, "a command is needed\n\n", program.help());
+  return chosen;
+}
+
+}  // namespace pteron::cli

@@ -1,0 +1,79 @@
+#include <deque>
+#include <filesystem>
+
+#include "base/status.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+#include "tools/npy.h"
+#include "tools/table.h"
+
+namespace pteron::cli {
+namespace {
+
+using tools::Fixed;
+using tools::Table;
+
+std::string DescribeResult(const std::string& path, const ConvertReport& report) {
+  Table table("lll");
+  for (const TensorSpec& spec : report.signature.inputs) {
+    table.Add({"input", spec.name, spec.TypeText()});
+  }
+  for (const TensorSpec& spec : report.signature.outputs) {
+    table.Add({"output", spec.name, spec.TypeText()});
+  }
+  return Text("wrote ", Printable(path), " (", HumanBytes(report.file_size), ")\n", table.Render());
+}
+
+std::string DescribeStatistics(const ConvertReport& report) {
+  Table phases("lrr");
+  phases.Add({"pass", "ms", "nodes"});
+  for (const ConvertReport::Phase& phase : report.phases) {
+    phases.Add({phase.name, Fixed(phase.seconds * 1000, 2), Text(phase.nodes)});
+  }
+  std::string text = Text("\n", phases.Render(0), "\n",
+                          Counted(report.expression_count, "symbolic expression"), ", simplified in ",
+                          Fixed(report.expression_seconds * 1000, 2), " ms\n");
+  if (!report.largest_expressions.empty()) {
+    Table largest("rrll");
+    largest.Add({"size", "depth", "node", "expression"});
+    for (const ConvertReport::Expression& each : report.largest_expressions) {
+      largest.Add({Text(each.size), Text(each.depth), each.node, each.text});
+    }
+    text += largest.Render();
+  }
+  if (!report.rules_fired.empty()) {
+    Table rules("rl");
+    for (const auto& [rule, count] : report.rules_fired) rules.Add({Text(count), rule});
+    text += "rules fired\n" + rules.Render();
+  }
+  return text;
+}
+
+// Both the name and the path may contain '='.
+size_t SeparatorOf(const std::string& argument) {
+  for (size_t at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1)) {
+    std::error_code absent;
+    if (std::filesystem::exists(argument.substr(at + 1), absent)) return at;
+  }
+  return argument.find('=');
+}
+
+}  // namespace
+
+Outcome ConvertCommand(const ConvertFlags& flags) {
+  ConvertOptions options = flags.options;
+  std::deque<tools::Array> constants;
+  for (const std::string& argument : flags.constants) {
+    const size_t separator = SeparatorOf(argument);
+    PTERON_ASSIGN_OR_RETURN(constants.emplace_back(),
+                            tools::ReadNpy(argument.substr(separator + 1)));
+    options.constants[argument.substr(0, separator)] = constants.back().view();
+  }
+  PTERON_ASSIGN_OR_RETURN(const ConvertReport report, Convert(flags.input, flags.output, options));
+  for (const std::string& warning : report.warnings) Warn(warning);
+  Print(DescribeResult(flags.output, report));
+  if (flags.stats) Print(DescribeStatistics(report));
+  return Answer::kYes;
+}
+
+}  // namespace pteron::cli

@@ -1,0 +1,45 @@
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "base/status.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/terminal.h"
+
+namespace pteron::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+int Main(int argc, const char* const* argv) {
+  const auto command = ParseCommandLine(argc, argv);
+  if (!command.ok()) {
+    Complain(MessageOf(command.status()));
+    return kWrongUsage;
+  }
+  Outcome outcome = (*command)();
+  if (outcome.ok() && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    outcome = SystemError(errno, "cannot write to standard output");
+  }
+  if (!outcome.ok()) Complain(MessageOf(outcome.status()));
+  return outcome.ok() && *outcome == Answer::kYes ? 0 : kFailure;
+}
+
+}  // namespace
+}  // namespace pteron::cli
+
+int main(int argc, char** argv) {
+  // A limit on file size then shows as an error of the write.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return pteron::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("pteron: error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "pteron: error: %s\n", error.what());
+  }
+  return pteron::cli::kFailure;
+}
