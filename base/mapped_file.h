@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "pteron/source.h"
 
 namespace pteron {
 
@@ -18,8 +19,12 @@ struct SharedBytes {
   SharedBytes Share(Bytes part) const { return {part, owner}; }
 };
 
-// Maps a regular file read-only, without reading any of it. An empty file is an error, as is
-// anything else that cannot be mapped; the message starts with the path.
-absl::StatusOr<SharedBytes> MapFile(const std::string& path);
+// By default, maps a regular file read-only without reading any of it. The bytes start at a multiple
+// of 16. An empty file is an error; every message starts with the source's path.
+absl::StatusOr<SharedBytes> MapFile(const Source& source, LoadMode mode = LoadMode::kMap);
+
+absl::StatusOr<SharedBytes> AlignedCopy(Bytes bytes);
+// The same bytes if they start at a multiple of 16, and otherwise a copy that does.
+absl::StatusOr<SharedBytes> Aligned(const SharedBytes& shared);
 
 }  // namespace pteron

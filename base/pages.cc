@@ -15,10 +15,15 @@ Pages::~Pages() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-absl::Status Pages::Reserve(int64_t size, int64_t keep) {
-  if (data_ != nullptr && size <= size_) return absl::OkStatus();
+int64_t Pages::SizeAfterReserve(int64_t size, int64_t keep) const {
+  if (data_ != nullptr && size <= size_) return size_;
   // A buffer that is being appended to doubles, so that the copying stays linear.
-  size = RoundUp(std::max({size, 2 * keep, int64_t{1}}), 4096);
+  return RoundUp(std::max({size, 2 * keep, int64_t{1}}), 4096);
+}
+
+absl::Status Pages::Reserve(int64_t size, int64_t keep) {
+  size = SizeAfterReserve(size, keep);
+  if (size == size_) return absl::OkStatus();
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) {
     const int error = errno;

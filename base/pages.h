@@ -24,7 +24,12 @@ class Pages {
 
   // Makes room for `size` bytes, of which the first `keep` stay as they are. Never shrinks.
   absl::Status Reserve(int64_t size, int64_t keep = 0);
+  int64_t SizeAfterReserve(int64_t size, int64_t keep) const;
 
+  bool Holds(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(data_) <
+           static_cast<uintptr_t>(size_);
+  }
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
 

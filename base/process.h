@@ -3,11 +3,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace pteron {
 
-// The CPUs that this process may use: those of its affinity mask, cut to its cgroup's quota.
-int UsableCpuCount();
+// The start of a small file such as those in /proc; empty if there is none.
+std::string ReadSystemFile(const std::string& path);
 
 // Resident anonymous memory, where the system reports it.
 std::optional<int64_t> AnonymousBytes();

@@ -10,6 +10,16 @@ Shape Shape::Filled(int rank, int64_t size) {
   return shape;
 }
 
+Shape Shape::StridesInOrder(std::span<const uint8_t> order) const {
+  Shape strides = *this;
+  int64_t stride = 1;
+  for (int i = rank_ - 1; i >= 0; --i) {
+    strides[order[i]] = stride;
+    stride *= sizes_[order[i]];
+  }
+  return strides;
+}
+
 Shape Shape::Strides() const {
   Shape strides = *this;
   int64_t stride = 1;

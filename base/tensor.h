@@ -46,6 +46,8 @@ class Shape {
   Shape Slice(int first, int last) const { return Shape(span().subspan(first, last - first)); }
   // Row-major strides, in elements.
   Shape Strides() const;
+  // As that, if the dimensions lie in memory in this order, outermost first.
+  Shape StridesInOrder(std::span<const uint8_t> order) const;
 
   bool operator==(const Shape& other) const {
     return std::equal(begin(), end(), other.begin(), other.end());

@@ -1,6 +1,6 @@
 pteron_library(converter
   SOURCES
-    convert.cc error.cc expression_report.cc
+    arena_plan.cc builder.cc convert.cc error.cc expression_report.cc output.cc
     graph/constant.cc graph/emit.cc graph/evaluate.cc graph/fold.cc graph/fold_sizes.cc
     graph/graph.cc graph/graph_text.cc graph/math_ops.cc graph/shape_ops.cc graph/window_ops.cc
     native/backend.cc native/encode_plan.cc native/lower.cc
@@ -14,6 +14,8 @@ pteron_library(converter
     passes/fuse_epilogues.cc passes/fuse_layer_norms.cc passes/fuse_padding.cc
     passes/merge_equal_nodes.cc passes/passes.cc passes/remove_dead_nodes.cc
     passes/remove_idle_permutations.cc passes/rewrite.cc passes/sink_permutations.cc
+    rewrite/copy_program.cc rewrite/repack.cc
+    weights/gguf.cc weights/safetensors.cc weights/weight_file.cc
   PUBLIC pteron_executor pteron_serializer
-  PRIVATE pteron_protozero::headers)
+  PRIVATE pteron_protozero::headers nlohmann_json::nlohmann_json)
 add_library(pteron::converter ALIAS pteron_converter)

@@ -112,8 +112,10 @@ absl::Status AtomicFile::Overwrite(uint64_t offset, Bytes bytes) {
   return absl::OkStatus();
 }
 
+absl::Status AtomicFile::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : Error(errno); }
+
 absl::Status AtomicFile::Commit() {
-  if (fsync(descriptor_) != 0) return Error(errno);
+  PTERON_RETURN_IF_ERROR(Sync());
   if (temporary_.empty()) {
     const std::string source = DescriptorPath(descriptor_);
     temporary_ = CreateWithFreeName(folder_, [&](const char* name) {
@@ -132,9 +134,12 @@ absl::Status AtomicFile::Commit() {
   return absl::OkStatus();
 }
 
-absl::Status WriteFile(const std::string& path, const Rope& rope) {
+absl::Status WriteFile(const std::string& path, const Rope& rope, const Progress& progress) {
   PTERON_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
-  PTERON_RETURN_IF_ERROR(file->Append(rope));
+  uint64_t done = 0;
+  PTERON_RETURN_IF_ERROR(file->Append(rope, [&](Bytes block) {
+    if (progress) progress(done += block.size(), rope.size());
+  }));
   return file->Commit();
 }
 

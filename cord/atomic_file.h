@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "cord/rope.h"
+#include "pteron/progress.h"
 
 namespace pteron {
 
@@ -27,6 +28,7 @@ class AtomicFile {
   // Streams `rope` to the end of the file, showing each block to `observe` first.
   absl::Status Append(const Rope& rope, const std::function<void(Bytes)>& observe = {});
   absl::Status Overwrite(uint64_t offset, Bytes bytes);
+  absl::Status Sync();
   // Syncs the file, renames it into place and syncs its folder.
   absl::Status Commit();
 
@@ -44,6 +46,6 @@ class AtomicFile {
 };
 
 // Writes `rope` through an AtomicFile.
-absl::Status WriteFile(const std::string& path, const Rope& rope);
+absl::Status WriteFile(const std::string& path, const Rope& rope, const Progress& progress = {});
 
 }  // namespace pteron

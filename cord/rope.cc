@@ -13,6 +13,18 @@ absl::string_view AsAbslView(Bytes bytes) { return {AsText(bytes).data(), bytes.
 
 }  // namespace
 
+Rope Rope::Copy(Bytes bytes) {
+  Rope rope;
+  rope.AppendCopy(bytes);
+  return rope;
+}
+
+Rope Rope::Borrow(const SharedBytes& shared) {
+  Rope rope;
+  rope.AppendBorrowed(shared);
+  return rope;
+}
+
 void Rope::AppendCord(const absl::Cord& cord) {
   if (cord.empty()) return;
   if (parts_.empty() || parts_.back().producer) parts_.emplace_back();

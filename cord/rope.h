@@ -22,11 +22,15 @@ using Producer = std::function<absl::Status(uint64_t offset, MutableBytes out)>;
 // copies no large piece. Bytes that exist are held in `absl::Cord`s; producers sit between them.
 class Rope {
  public:
+  static Rope Copy(Bytes bytes);
+  static Rope Borrow(const SharedBytes& shared);
+
   uint64_t size() const { return size_; }
 
   void AppendCopy(Bytes bytes);
   // Keeps the owner alive for as long as any rope refers to the bytes.
   void AppendBorrowed(const SharedBytes& shared);
+  void AppendCord(const absl::Cord& cord);
   void AppendZeros(uint64_t count);
   void AppendProduced(uint64_t size, Producer producer);
   void Append(const Rope& other);
@@ -47,7 +51,6 @@ class Rope {
     std::shared_ptr<const Producer> producer;
   };
 
-  void AppendCord(const absl::Cord& cord);
 
   std::vector<Part> parts_;
   uint64_t size_ = 0;

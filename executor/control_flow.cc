@@ -15,8 +15,8 @@ absl::StatusOr<int64_t> SoleValue(const Tensor& tensor, std::string_view what) {
 }
 
 // Copies `tensor` to `offset` in `pages`, and keeps what is before it.
-absl::Status Store(const Tensor& tensor, Pages& pages, int64_t offset) {
-  PTERON_RETURN_IF_ERROR(pages.Reserve(offset + tensor.byte_size(), offset));
+absl::Status Store(const Tensor& tensor, Pages& pages, int64_t offset, RunContext& context) {
+  PTERON_RETURN_IF_ERROR(context.Reserve(pages, offset + tensor.byte_size(), offset));
   if (tensor.byte_size() > 0) std::memcpy(pages.data() + offset, tensor.data, tensor.byte_size());
   return absl::OkStatus();
 }
@@ -66,7 +66,7 @@ absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_st
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     const Tensor& result = tensors_[body.outputs[i + 1]];
     if (i < carried.size()) {
-      PTERON_RETURN_IF_ERROR(Store(result, carried[i], 0));
+      PTERON_RETURN_IF_ERROR(Store(result, carried[i], 0, context_));
       state.shapes[i] = result.shape;
       continue;
     }
@@ -74,7 +74,7 @@ absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_st
                    "a stacked result changes from shape ", state.shapes[i], " to ", result.shape);
     state.shapes[i] = result.shape;
     PTERON_RETURN_IF_ERROR(
-        Store(result, state.stacked[i - carried.size()], state.iteration * result.byte_size()));
+        Store(result, state.stacked[i - carried.size()], state.iteration * result.byte_size(), context_));
   }
   if (!step.arguments[1].integers.empty()) {
     PTERON_ASSIGN_OR_RETURN(const int64_t again,
@@ -111,6 +111,7 @@ absl::Status Interpreter::RunLoop(const Plan::Step& step, size_t next, LoopState
     PTERON_RETURN_IF_ERROR(SetTensor(body.inputs[i + 2], value.shape, value.data, body_stage));
   }
   for (state.iteration = 0; state.condition && state.iteration < limits[0]; ++state.iteration) {
+    PTERON_RETURN_IF_ERROR(context_.CountIteration());
     PTERON_RETURN_IF_ERROR(RunBlock(step.blocks[0]));
     PTERON_RETURN_IF_ERROR(FinishIteration(step, body_stage, state));
   }

@@ -1,20 +1,17 @@
 #include "executor/interpreter.h"
 
-#include <chrono>
 #include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/bytes.h"
-#include "threadpool/thread_pool.h"
 
 namespace pteron {
 
 using kernels::Call;
 
-Interpreter::Interpreter(const Plan& plan, ThreadPool& pool, bool profile)
+Interpreter::Interpreter(const Plan& plan, RunContext& context)
     : plan_(plan),
-      pool_(pool),
-      profile_(profile),
+      context_(context),
       schedule_(MakeSchedule(plan)),
       stages_(schedule_.stages.size()),
       symbols_(plan.symbols.size()),
@@ -136,10 +133,7 @@ absl::Status Interpreter::SetInputs(std::span<const TensorView> inputs) {
 }
 
 bool Interpreter::Owns(const void* data) const {
-  const auto holds = [&](const Pages& pages) {
-    return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(pages.data()) <
-           static_cast<uintptr_t>(pages.size());
-  };
+  const auto holds = [&](const Pages& pages) { return pages.Holds(data); };
   bool owned = std::ranges::any_of(stages_, holds, &StageState::arena) || holds(input_copies_[0]);
   for (const auto& [stage, loop] : loops_) {
     for (const auto* list : {&loop.carried[0], &loop.carried[1], &loop.stacked}) {
@@ -161,7 +155,7 @@ absl::Status Interpreter::ProtectInputs() {
     if (at_risk(tensors_[index])) total += RoundUp(tensors_[index].byte_size(), kArenaAlignment);
   }
   if (total == 0) return absl::OkStatus();
-  PTERON_RETURN_IF_ERROR(input_copies_[1].Reserve(total));
+  PTERON_RETURN_IF_ERROR(context_.Reserve(input_copies_[1], total));
   std::byte* next = input_copies_[1].data();
   for (const uint32_t index : plan_.blocks[0].inputs) {
     Tensor& input = tensors_[index];
@@ -222,7 +216,7 @@ absl::Status Interpreter::PlaceTensors(Stage& stage, Pages& arena) {
   }
   if (stage.tensors.empty()) return absl::OkStatus();
   PTERON_RETURN_IF_ERROR(
-      arena.Reserve(plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers)));
+      context_.Reserve(arena, plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers)));
   for (size_t i = 0; i < stage.tensors.size(); ++i) {
     tensors_[stage.tensors[i]].data = arena.data() + stage.buffers[i].offset;
   }
@@ -237,9 +231,9 @@ absl::Status Interpreter::PlanStage(size_t index) {
   for (BoundStep& bound : state.steps) {
     if (const absl::Status status = PlanStep(bound); !status.ok())
       return At(bound.step->Place(), status);
-    if (bound.has_work) scratch = std::max(scratch, bound.scratch.Total(pool_.thread_count()));
+    if (bound.has_work) scratch = std::max(scratch, bound.scratch.Total(context_.team.size()));
   }
-  PTERON_RETURN_IF_ERROR(scratch_.Reserve(scratch));
+  PTERON_RETURN_IF_ERROR(context_.Reserve(scratch_, scratch));
   PTERON_RETURN_IF_ERROR(PlaceTensors(schedule_.stages[index], state.arena));
   state.planned = true;
   return absl::OkStatus();
@@ -247,16 +241,12 @@ absl::Status Interpreter::PlanStage(size_t index) {
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
   Call call =
-      Call::ForRunning(bound.arguments, bound.outputs, pool_, bound.scratch, scratch_.data());
-  if (!profile_) return bound.step->kernel->function(call);
-  const auto start = std::chrono::steady_clock::now();
-  absl::Status status = bound.step->kernel->function(call);
-  bound.totals.seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  bound.totals.calls += 1;
+      Call::ForRunning(bound.arguments, bound.outputs, context_.team, bound.scratch, scratch_.data());
+  if (!context_.profile) return bound.step->kernel->function(call);
   bound.totals.flops += bound.flops;
   bound.totals.bytes += bound.bytes;
-  return status;
+  const ProfileTimer timer(bound.totals);
+  return bound.step->kernel->function(call);
 }
 
 absl::Status Interpreter::RunBlock(uint32_t block) {
@@ -266,6 +256,7 @@ absl::Status Interpreter::RunBlock(uint32_t block) {
       if (bound.step->is_view()) {
         bound.outputs[0]->data = bound.arguments[0].tensor->data;
       } else if (bound.has_work) {
+        if (context_.cancelled()) return RunContext::Cancellation();
         if (const absl::Status status = RunStep(bound); !status.ok())
           return At(bound.step->Place(), status);
       }
@@ -285,8 +276,7 @@ absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const Ten
   return std::span<const TensorView>(results_);
 }
 
-std::vector<OperatorProfile> Interpreter::Profile() const {
-  std::vector<OperatorProfile> profile;
+void Interpreter::AppendProfile(std::vector<OperatorProfile>& profile) const {
   for (const StageState& stage : stages_) {
     for (const BoundStep& bound : stage.steps) {
       if (bound.totals.calls == 0) continue;
@@ -297,7 +287,6 @@ std::vector<OperatorProfile> Interpreter::Profile() const {
         entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
     }
   }
-  return profile;
 }
 
 }  // namespace pteron

@@ -9,27 +9,24 @@
 #include "base/pages.h"
 #include "executor/plan.h"
 #include "executor/schedule.h"
-#include "pteron/session.h"
+#include "executor/runner.h"
 
 namespace pteron {
 
-// The changing state of one run after another. A stage is planned (its kernels check their shapes,
+// A stage is planned (its kernels check their shapes,
 // and its tensors get their places) when it is first reached, and again only after a shape or a
 // symbol before it has changed.
-class Interpreter {
+class Interpreter final : public Runner {
  public:
-  // The plan has passed CheckPlan. It and the pool must outlive the interpreter.
-  Interpreter(const Plan& plan, ThreadPool& pool, bool profile);
+  // The plan has passed CheckPlan. It and the context must outlive the interpreter.
+  Interpreter(const Plan& plan, RunContext& context);
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
 
-  // Plans what can be planned before any input is seen. Reads no tensor's data.
-  absl::Status PlanAhead();
+  absl::Status PlanAhead() override;
+  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs) override;
+  void AppendProfile(std::vector<OperatorProfile>& profile) const override;
 
-  // As Session::Run.
-  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs);
-
-  std::vector<OperatorProfile> Profile() const;
   // How often a stage has been planned.
   int64_t plan_count() const { return plan_count_; }
 
@@ -88,8 +85,7 @@ class Interpreter {
   absl::Status FinishIteration(const Plan::Step& step, size_t body_stage, LoopState& state);
 
   const Plan& plan_;
-  ThreadPool& pool_;
-  bool profile_;
+  RunContext& context_;
   Schedule schedule_;
   std::vector<Tensor> tensors_;
   std::vector<StageState> stages_;

@@ -51,7 +51,7 @@ absl::StatusOr<Plan::Argument> DecodeArgument(const native::Argument& in) {
 
 class Decoder {
  public:
-  Decoder(Bytes weights, std::span<const std::optional<Bytes>> constants)
+  Decoder(Bytes weights, std::span<const std::optional<StoredArgument>> constants)
       : weights_(weights), constants_(constants) {}
 
   absl::StatusOr<Plan> Run(const native::Plan& in) {
@@ -109,19 +109,19 @@ class Decoder {
       return Unsupported("its layout ", in.layout(),
                          " or its kind of storage is unknown to this release of Pteron");
     }
-    std::optional<Bytes> bytes;
+    std::optional<StoredArgument> bytes;
     if (in.storage() == native::Storage::Blob && in.position() <= weights_.size()) {
-      bytes = weights_.subspan(in.position());
+      bytes = {weights_.data() + in.position(), weights_.size() - in.position()};
     } else if (in.storage() == native::Storage::Argument && in.position() < constants_.size()) {
       bytes = constants_[in.position()];
     }
     const std::optional<int64_t> size = kernels::StoredByteSize(BlankTensor(out));
-    PTERON_REQUIRE(size && bytes && *size <= std::ssize(*bytes), out.dtype, out.sizes,
+    PTERON_REQUIRE(size && bytes && static_cast<uint64_t>(*size) <= bytes->size, out.dtype, out.sizes,
                    " does not fit in the data at position ", in.position());
-    PTERON_REQUIRE(*size == 0 || IsAligned(bytes->data(), ElementSize(out.dtype)),
+    PTERON_REQUIRE(*size == 0 || IsAligned(bytes->data, ElementSize(out.dtype)),
                    "its data is not aligned");
     out.is_constant = true;
-    out.data = bytes->data();
+    out.data = bytes->data;
     return absl::OkStatus();
   }
 
@@ -157,13 +157,13 @@ class Decoder {
   }
 
   Bytes weights_;
-  std::span<const std::optional<Bytes>> constants_;
+  std::span<const std::optional<StoredArgument>> constants_;
   std::vector<const kernels::Kernel*> kernels_;
 };
 
 }  // namespace
 
-absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<Bytes>> constants) {
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<StoredArgument>> constants) {
   PTERON_ASSIGN_OR_RETURN(const schema::NativeBlob parts, schema::ParseNativeBlob(blob));
   PTERON_RETURN_IF_ERROR(
       schema::VerifyFlatbuffer<native::Plan>(parts.plan, native::PlanIdentifier()));

@@ -10,8 +10,13 @@
 
 namespace pteron {
 
+struct StoredArgument {
+  const std::byte* data = nullptr;
+  uint64_t size = 0;
+};
+
 // `constants` has the bytes of each argument of the delegate call that is a constant. The plan is
 // checked, and points into those and into the blob. No weight is read.
-absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<Bytes>> constants);
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<StoredArgument>> constants);
 
 }  // namespace pteron

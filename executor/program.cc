@@ -1,7 +1,9 @@
 #include "pteron/program.h"
 
-#include "executor/method_plan.h"
+#include "executor/native_method.h"
 #include "executor/program_state.h"
+#include "executor/stock/stock_method.h"
+#include "loader/metadata.h"
 
 namespace pteron {
 
@@ -15,7 +17,7 @@ absl::StatusOr<size_t> Program::State::FindRunnable(std::string_view name) const
   std::vector<std::string> names;
   for (size_t i = 0; i < file.methods.size(); ++i) {
     if (any || file.methods[i].name == name) {
-      if (!plans[i].ok()) return At(PlaceOf(i), plans[i].status());
+      if (!methods[i].ok()) return At(PlaceOf(i), methods[i].status());
       return i;
     }
     names.push_back(Quoted(file.methods[i].name));
@@ -25,18 +27,33 @@ absl::StatusOr<size_t> Program::State::FindRunnable(std::string_view name) const
                     names.empty() ? "none" : Join(names)});
 }
 
-absl::StatusOr<Program> Program::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareMethod(const ProgramFile& file,
+                                                              const schema::Method& method,
+                                                              const ExternalData& data,
+                                                              const Extensions& extensions) {
+  if (!IsNativeMethod(method)) return stock::PrepareStockMethod(file, method, data, extensions);
+  PTERON_ASSIGN_OR_RETURN(Plan plan, DecodeNativeMethod(file, method, &data));
+  return MethodOfPlan(std::move(plan));
+}
+
+absl::StatusOr<Program> Program::Open(const Source& source, const OpenOptions& options) {
   auto state = std::make_shared<State>();
-  PTERON_ASSIGN_OR_RETURN(state->file, LoadProgramFile(path));
-  for (const schema::Method& method : state->file.methods) {
+  state->extensions = options.extensions;
+  PTERON_ASSIGN_OR_RETURN(state->file, LoadProgramFile(source, options.mode));
+  const ProgramFile& file = state->file;
+  PTERON_ASSIGN_OR_RETURN(state->data, ExternalData::Load(options.data, file, options.mode));
+  if (options.verify_checksums) PTERON_RETURN_IF_ERROR(state->data.VerifyChecksums(file));
+  for (const schema::Method& method : file.methods) {
     const absl::Status& status =
-        state->plans.emplace_back(PlanOfMethod(state->file, method)).status();
-    if (!status.ok() && !absl::IsUnimplemented(status)) {
-      return At(state->PlaceOf(state->plans.size() - 1), status);
+        state->methods.emplace_back(PrepareMethod(file, method, state->data, state->extensions)).status();
+    if (!status.ok() && !absl::IsUnimplemented(status) && !absl::IsNotFound(status)) {
+      return At(state->PlaceOf(state->methods.size() - 1), status);
     }
   }
   return Program(std::move(state));
 }
+
+Metadata Program::metadata() const { return MetadataOf(state_->file); }
 
 std::vector<std::string> Program::method_names() const {
   std::vector<std::string> names;
@@ -46,7 +63,7 @@ std::vector<std::string> Program::method_names() const {
 
 absl::StatusOr<Signature> Program::signature(std::string_view method) const {
   PTERON_ASSIGN_OR_RETURN(const size_t index, state_->FindRunnable(method));
-  return state_->plans[index]->MakeSignature(state_->file.methods[index].name);
+  return (*state_->methods[index])->MakeSignature(state_->file.methods[index].name);
 }
 
 std::optional<uint32_t> Program::recorded_threads() const {

@@ -1,29 +1,82 @@
 #include "pteron/session.h"
 
-#include "base/process.h"
-#include "executor/interpreter.h"
+#include <cstring>
+
+#include "base/status.h"
 #include "executor/program_state.h"
-#include "threadpool/thread_pool.h"
+#include "threadpool/thread_count.h"
 
 namespace pteron {
 namespace {
 
-// A file may come from anywhere, so its count is only a wish.
-int ChooseThreadCount(int requested, uint32_t recorded) {
-  if (requested != 0) return requested;
-  if (recorded == 1) return 1;
-  const int usable = std::min(UsableCpuCount(), ThreadPool::kMaxThreads);
-  return recorded == 0 ? usable : static_cast<int>(std::min<int64_t>(recorded, usable));
+ThreadCount CountFor(const SessionOptions& options, uint32_t recorded) {
+  if (options.executor == nullptr) return ChooseThreadCount(options.threads, recorded);
+  const ThreadCount all{std::clamp(options.executor->thread_count(), 1, ThreadPool::kMaxThreads),
+                        ThreadCount::Reason::kExecutor};
+  if (options.threads == 0 && recorded == 0) return all;
+  const ThreadCount own = ChooseThreadCount(options.threads, recorded);
+  return own.count <= all.count ? own : all;
+}
+
+bool Overlap(const TensorView& tensor, std::span<const std::byte> buffer) {
+  const auto start = reinterpret_cast<uintptr_t>(tensor.data);
+  const auto other = reinterpret_cast<uintptr_t>(buffer.data());
+  return start < other + buffer.size() && other < start + tensor.byte_size();
 }
 
 }  // namespace
 
 struct Session::State {
+  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs,
+                                                  const RunOptions& options) {
+    PTERON_REQUIRE(options.outputs.empty() || options.outputs.size() == delivered.size(),
+                   "it has ", Counted(delivered.size(), "output"), ", not ", options.outputs.size());
+    context->BeginRun(options.cancel);
+    if (context->cancelled()) return RunContext::Cancellation();
+    PTERON_ASSIGN_OR_RETURN(const std::span<const TensorView> results, runner->Run(inputs));
+    return options.outputs.empty() ? results : Deliver(results, options.outputs);
+  }
+
+  absl::StatusOr<std::span<const TensorView>> Deliver(std::span<const TensorView> results,
+                                                      std::span<const std::span<std::byte>> buffers) {
+    int64_t spared = 0;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto size = static_cast<int64_t>(results[i].byte_size());
+      PTERON_REQUIRE(size <= std::ssize(buffers[i]), "output ", Quoted(signature.outputs[i].name),
+                     " is ", results[i].dtype, results[i].shape, " and needs ", size,
+                     " bytes, but its buffer has ", buffers[i].size());
+      if (IsInAny(results[i], buffers)) spared += size;
+    }
+    // A result that repeats an input may lie in a buffer that another result is about to replace.
+    if (spared > 0) PTERON_RETURN_IF_ERROR(context->Reserve(spare, spared));
+    std::byte* next = spare.data();
+    for (size_t i = 0; i < results.size(); ++i) {
+      delivered[i] = results[i];
+      if (results[i].byte_size() == 0 || !IsInAny(results[i], buffers)) continue;
+      delivered[i].data = std::memcpy(next, results[i].data, results[i].byte_size());
+      next += results[i].byte_size();
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const size_t size = delivered[i].byte_size();
+      if (size > 0) std::memcpy(buffers[i].data(), delivered[i].data, size);
+      delivered[i].data = buffers[i].data();
+    }
+    return std::span<const TensorView>(delivered);
+  }
+
+  static bool IsInAny(const TensorView& tensor, std::span<const std::span<std::byte>> buffers) {
+    return std::ranges::any_of(buffers, [&](auto buffer) { return Overlap(tensor, buffer); });
+  }
+
   std::shared_ptr<const Program::State> program;
   std::string place;
   Signature signature;
-  std::unique_ptr<ThreadPool> pool;
-  std::unique_ptr<Interpreter> interpreter;
+  ThreadCount threads;
+  std::shared_ptr<Executor> executor;
+  std::optional<RunContext> context;
+  std::unique_ptr<Runner> runner;
+  std::vector<TensorView> delivered;
+  Pages spare;
 };
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -32,28 +85,44 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 absl::StatusOr<Session> Session::Create(const Program& program, const SessionOptions& options) {
+  PTERON_REQUIRE(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
+                 "the thread count must be from 0 to ", ThreadPool::kMaxThreads, ", not ",
+                 options.threads);
   auto state = std::make_unique<State>();
   state->program = program.state_;
-  PTERON_ASSIGN_OR_RETURN(const size_t method, state->program->FindRunnable(options.method));
-  const Plan& plan = *state->program->plans[method];
-  state->place = state->program->PlaceOf(method);
-  state->signature = plan.MakeSignature(state->program->file.methods[method].name);
-  PTERON_ASSIGN_OR_RETURN(
-      state->pool, ThreadPool::Create(
-                       ChooseThreadCount(options.threads, program.recorded_threads().value_or(0))));
-  state->interpreter = std::make_unique<Interpreter>(plan, *state->pool, options.profile);
-  PTERON_RETURN_IF_ERROR(At(state->place, state->interpreter->PlanAhead()));
+  PTERON_ASSIGN_OR_RETURN(const size_t index, state->program->FindRunnable(options.method));
+  const RunnableMethod& method = **state->program->methods[index];
+  state->place = state->program->PlaceOf(index);
+  state->signature = method.MakeSignature(state->program->file.methods[index].name);
+  state->delivered.resize(state->signature.outputs.size());
+  state->threads = CountFor(options, program.recorded_threads().value_or(0));
+  state->executor = options.executor;
+  if (state->executor == nullptr) {
+    PTERON_ASSIGN_OR_RETURN(state->executor, ThreadPool::Create({.threads = state->threads.count}));
+  }
+  state->context.emplace(Team(*state->executor, state->threads.count), options);
+  state->runner = method.NewRunner(*state->context);
+  PTERON_RETURN_IF_ERROR(At(state->place, state->runner->PlanAhead()));
   return Session(std::move(state));
 }
 
-absl::StatusOr<std::span<const TensorView>> Session::Run(std::span<const TensorView> inputs) {
-  absl::StatusOr<std::span<const TensorView>> results = state_->interpreter->Run(inputs);
+absl::StatusOr<std::span<const TensorView>> Session::Run(std::span<const TensorView> inputs,
+                                                         const RunOptions& options) {
+  absl::StatusOr<std::span<const TensorView>> results = state_->Run(inputs, options);
   if (!results.ok()) return At(state_->place, results.status());
   return results;
 }
 
 const Signature& Session::signature() const { return state_->signature; }
-int Session::thread_count() const { return state_->pool->thread_count(); }
-std::vector<OperatorProfile> Session::profile() const { return state_->interpreter->Profile(); }
+
+ThreadCount Session::threads() const { return state_->threads; }
+
+int64_t Session::reserved_bytes() const { return state_->context->reserved_bytes(); }
+
+std::vector<OperatorProfile> Session::profile() const {
+  std::vector<OperatorProfile> profile;
+  state_->runner->AppendProfile(profile);
+  return profile;
+}
 
 }  // namespace pteron

@@ -43,19 +43,11 @@ absl::Status Reinterpret(Call& call, std::span<const int64_t> sizes) {
   const Tensor& x = call.tensor(0);
   const Tensor& out = call.output();
   if (!call.planning()) {
-    std::memcpy(out.data, x.data, x.byte_size());
+    std::memmove(out.data, x.data, x.byte_size());
     return absl::OkStatus();
   }
-  PTERON_ASSIGN_OR_RETURN(Shape shape, ShapeFrom(sizes));
-  const auto free = static_cast<int>(std::ranges::find(sizes, -1) - sizes.begin());
-  if (free < shape.rank()) {
-    shape[free] = 1;
-    const int64_t rest = CheckedByteSize(out.dtype, shape.span()).value_or(0);
-    shape[free] = rest > 0 ? x.byte_size() / rest : -1;
-  }
-  PTERON_REQUIRE(x.element_size() == out.element_size() &&
-                     CheckedByteSize(out.dtype, shape.span()) == x.byte_size(),
-                 "cannot reshape ", x.shape, " to ", sizes);
+  PTERON_ASSIGN_OR_RETURN(const Shape shape, ResolveReshape(x.shape, sizes));
+  PTERON_REQUIRE(x.element_size() == out.element_size(), x.dtype, " and ", out.dtype, " differ in size");
   return call.Declare(out.dtype, shape);
 }
 

@@ -1,7 +1,7 @@
 #include "kernels/kernel.h"
 
 #include "base/arithmetic.h"
-#include "threadpool/thread_pool.h"
+#include "threadpool/team.h"
 
 namespace pteron::kernels {
 namespace {
@@ -44,8 +44,10 @@ std::string_view Mismatch(char letter, const Argument& argument) {
     case 'S':
       return kind == Kind::kString ? "" : "a string";
     case 'L':
+    case 'O':
       for (const Tensor* tensor : argument.tensors) {
-        if (tensor->layout != Layout::kRowMajor) return "a list of tensors that are not packed";
+        if (tensor == nullptr && letter == 'L') return "a list of tensors without gaps";
+        if (tensor != nullptr && tensor->layout != Layout::kRowMajor) return "a list of tensors that are not packed";
       }
       return kind == Kind::kTensorList ? "" : "a list of tensors";
     default:
@@ -67,9 +69,9 @@ Call Call::ForPlanning(std::span<const Argument> arguments, std::span<Tensor* co
 }
 
 Call Call::ForRunning(std::span<const Argument> arguments, std::span<Tensor* const> outputs,
-                      ThreadPool& pool, ScratchSize size, std::byte* scratch) {
+                      const Team& team, ScratchSize size, std::byte* scratch) {
   Call call = ForPlanning(arguments, outputs);
-  call.pool_ = &pool;
+  call.team_ = &team;
   call.scratch_size_ = size;
   call.scratch_ = scratch;
   return call;
@@ -105,10 +107,10 @@ absl::Status Call::Declare(DType dtype, const Shape& shape, ScratchSize scratch)
   return DeclareOutput(0, dtype, shape);
 }
 
-int Call::thread_count() const { return pool_->thread_count(); }
+int Call::thread_count() const { return team_->size(); }
 
 void Call::ForEach(int64_t tasks, absl::FunctionRef<void(int64_t, int)> body) const {
-  pool_->ParallelFor(tasks, body);
+  team_->ParallelFor(tasks, body);
 }
 
 void Call::ForRanges(int64_t count, int64_t cost,
@@ -121,6 +123,11 @@ void Call::ForRanges(int64_t count, int64_t cost,
   ForEach(tasks, [&](int64_t task, int slot) {
     body(count * task / tasks, count * (task + 1) / tasks, slot);
   });
+}
+
+size_t Kernel::input_count() const {
+  const std::string_view letters = signature.substr(0, signature.find('>'));
+  return letters.size() - std::ranges::count(letters, '?');
 }
 
 char Kernel::LetterOf(size_t argument) const {
@@ -145,6 +152,7 @@ absl::Status Kernel::CheckSignature(std::span<const Argument> arguments,
                    argument.tensor == nullptr ? "" : Text(", and is ", argument.tensor->dtype));
   }
   const std::string_view results = signature.substr(at + 1);
+  if (results == "L" && arguments.size() == count) return absl::OkStatus();
   PTERON_REQUIRE(arguments.size() == count && outputs.size() == results.size(), "it takes ",
                  Counted(count, "argument"), " and ", Counted(results.size(), "output"), ", not ",
                  arguments.size(), " and ", outputs.size());

@@ -10,7 +10,7 @@
 #include "base/tensor.h"
 
 namespace pteron {
-class ThreadPool;
+class Team;
 }  // namespace pteron
 
 namespace pteron::kernels {
@@ -57,7 +57,7 @@ class Call {
   static Call ForPlanning(std::span<const Argument> arguments, std::span<Tensor* const> outputs);
   // `scratch` has size.Total(threads) bytes, for the size that planning declared.
   static Call ForRunning(std::span<const Argument> arguments, std::span<Tensor* const> outputs,
-                         ThreadPool& pool, ScratchSize size, std::byte* scratch);
+                         const Team& team, ScratchSize size, std::byte* scratch);
 
   // The kernel's signature guarantees that these match the arguments.
   size_t argument_count() const { return arguments_.size(); }
@@ -80,7 +80,7 @@ class Call {
   // The dtype and the rank of an output are given; its sizes are the kernel's to declare.
   Tensor& output(size_t i = 0) const { return *outputs_[i]; }
 
-  bool planning() const { return pool_ == nullptr; }
+  bool planning() const { return team_ == nullptr; }
   absl::Status Declare(DType dtype, const Shape& shape, ScratchSize scratch = {});
   absl::Status DeclareOutput(size_t i, DType dtype, const Shape& shape);
   ScratchSize scratch_size() const { return scratch_size_; }
@@ -107,7 +107,7 @@ class Call {
  private:
   std::span<const Argument> arguments_;
   std::span<Tensor* const> outputs_;
-  ThreadPool* pool_ = nullptr;
+  const Team* team_ = nullptr;
   ScratchSize scratch_size_;
   std::byte* scratch_ = nullptr;
   int64_t products_per_element_ = 0;
@@ -121,6 +121,9 @@ enum class Trait : uint8_t {
   kElementwise,  // each output element depends on the same element of the broadcast inputs
   kMovesData,    // the output's elements are copies of those of the first argument
   kView,         // as kMovesData, in the same order, so the output may share the input's bytes
+  // Only stock programs, which plan each call just before they run it, can have these two.
+  kInPlace,      // the output is the first argument
+  kSizedByData,  // planning reads the inputs' elements
 };
 
 struct Kernel {
@@ -131,10 +134,13 @@ struct Kernel {
   //   T any tensor   A arithmetic tensor   F float32 tensor   X int32 or int64 tensor
   //   W float32 weights, best packed       P any tensor, which may be packed
   //   L tensor list  i int   I int list    s scalar   D double list   b bool   S string
+  //   O tensor list whose entries may be null. As the outputs, L is any number of tensors.
   std::string_view signature;
   absl::Status (*function)(Call&);
   Trait trait = Trait::kNone;
 
+  size_t input_count() const;
+  std::string_view output_letters() const { return signature.substr(signature.find('>') + 1); }
   // The signature's letter for an argument that exists.
   char LetterOf(size_t argument) const;
   // Reads only kinds, dtypes and layouts.
@@ -142,6 +148,7 @@ struct Kernel {
                               std::span<Tensor* const> outputs) const;
 };
 
+std::span<const Kernel* const> AllKernels();  // sorted by name
 // Null if there is none.
 const Kernel* FindKernel(std::string_view name);
 

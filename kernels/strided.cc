@@ -190,6 +190,20 @@ void StridedCopy::Run(const Call* call) const {
                   [&](int64_t begin, int64_t end, int) { blocks.CopyBlocks(begin, end); });
 }
 
+absl::StatusOr<Shape> ResolveReshape(const Shape& from, std::span<const int64_t> sizes) {
+  PTERON_REQUIRE(sizes.size() <= kMaxRank, "rank ", sizes.size(), " is above the limit of ", kMaxRank);
+  Shape shape(sizes);
+  const auto free = static_cast<int>(std::ranges::find(sizes, -1) - sizes.begin());
+  if (free < shape.rank()) {
+    shape[free] = 1;
+    const int64_t rest = CheckedByteSize(DType::kUInt8, shape.span()).value_or(0);
+    shape[free] = rest > 0 ? from.element_count() / rest : -1;
+  }
+  PTERON_REQUIRE(CheckedByteSize(DType::kUInt8, shape.span()) == from.element_count(),
+                 "cannot reshape ", from, " to ", sizes);
+  return shape;
+}
+
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   Shape result = a.rank() < b.rank() ? b : a;

@@ -37,6 +37,9 @@ struct StridedCopy {
   void Run(const Call* call) const;
 };
 
+// `sizes` as a shape with the elements of `from`. One of them may be -1, for whatever is left.
+absl::StatusOr<Shape> ResolveReshape(const Shape& from, std::span<const int64_t> sizes);
+
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
 // The strides with which a dense tensor of shape `from` is read as one of `rank` dimensions that it
 // broadcasts to.

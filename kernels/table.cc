@@ -1,17 +1,30 @@
 #include "kernels/table.h"
 
+#include <algorithm>
+#include <vector>
+
+
 namespace pteron::kernels {
 
-const Kernel* FindKernel(std::string_view name) {
-  for (const auto list :
-       {AttentionKernels, BinaryKernels, ConvolutionKernels, CopyKernels, GridSampleKernels,
-        IndexKernels, MatmulKernels, NormalizeKernels, PoolKernels, RecurrentKernels, ReduceKernels,
-        ResizeKernels, SelectKernels, UnaryKernels}) {
-    for (const Kernel& kernel : list()) {
-      if (kernel.name == name) return &kernel;
+std::span<const Kernel* const> AllKernels() {
+  static const std::vector<const Kernel*> kSorted = [] {
+    std::vector<const Kernel*> all;
+    for (const auto list :
+         {AttentionKernels, BinaryKernels, ConvolutionKernels, CopyKernels, GridSampleKernels,
+          IndexKernels, MatmulKernels, NormalizeKernels, PoolKernels, RecurrentKernels,
+          ReduceKernels, ResizeKernels, SelectKernels, UnaryKernels}) {
+      for (const Kernel& kernel : list()) all.push_back(&kernel);
     }
-  }
-  return nullptr;
+    std::ranges::sort(all, {}, &Kernel::name);
+    return all;
+  }();
+  return kSorted;
+}
+
+const Kernel* FindKernel(std::string_view name) {
+  const std::span<const Kernel* const> all = AllKernels();
+  const auto found = std::ranges::lower_bound(all, name, {}, &Kernel::name);
+  return found != all.end() && (*found)->name == name ? *found : nullptr;
 }
 
 }  // namespace pteron::kernels

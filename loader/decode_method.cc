@@ -18,8 +18,6 @@ absl::StatusOr<Value> DecodeTensor(const wire::Tensor& encoded) {
                  ", and must be 0");
   PTERON_REQUIRE(SizeOf(encoded.sizes()) <= kMaxRank, "the rank is ", SizeOf(encoded.sizes()),
                  ", above the limit of ", kMaxRank);
-  PTERON_REQUIRE(SizeOf(encoded.dim_order()) == SizeOf(encoded.sizes()), "the dim order has ",
-                 SizeOf(encoded.dim_order()), " entries for rank ", SizeOf(encoded.sizes()));
   schema::Tensor tensor;
   tensor.dtype = static_cast<DType>(encoded.dtype());
   if (encoded.sizes() != nullptr) {
@@ -28,11 +26,18 @@ absl::StatusOr<Value> DecodeTensor(const wire::Tensor& encoded) {
   tensor.dim_order = NumbersOf(encoded.dim_order());
   tensor.dynamism = static_cast<schema::Dynamism>(encoded.dynamism());
   tensor.data_index = encoded.data_index();
+  tensor.requires_grad = encoded.requires_grad();
+  tensor.layout = encoded.layout();
   if (const wire::Placement* placement = encoded.placement()) {
     tensor.placement = {placement->arena(),
                         uint64_t{placement->offset_high()} << 32 | placement->offset_low()};
   }
   if (const wire::TensorDetails* details = encoded.details()) {
+    if (details->place() > wire::TensorPlace::MAX) {
+      return Unsupported("its data is in the unknown place ", static_cast<int>(details->place()));
+    }
+    tensor.state_list = details->initial_state();
+    tensor.device = {details->device_type(), details->device_index()};
     tensor.name = TextOf(details->name());
     tensor.external = details->place() == wire::TensorPlace::External;
   }
@@ -105,11 +110,26 @@ absl::Status DecodeAll(const flatbuffers::Vector<flatbuffers::Offset<Table>>* ta
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Instruction>> DecodeChain(const wire::Chain& chain) {
-  std::vector<Instruction> instructions;
+absl::StatusOr<std::vector<schema::StackFrame>> DecodeStackTrace(const wire::StackTrace& trace) {
+  std::vector<schema::StackFrame> frames;
+  PTERON_RETURN_IF_ERROR(DecodeAll(trace.frames(), "frame", frames, [](const wire::StackFrame& in) {
+    return schema::StackFrame{std::string(TextOf(in.file())), in.line(),
+                              std::string(TextOf(in.function())), std::string(TextOf(in.source()))};
+  }));
+  return frames;
+}
+
+absl::StatusOr<schema::Chain> DecodeChain(const wire::Chain& encoded) {
+  schema::Chain chain;
   PTERON_RETURN_IF_ERROR(
-      DecodeAll(chain.instructions(), "instruction", instructions, DecodeInstruction));
-  return instructions;
+      DecodeAll(encoded.instructions(), "instruction", chain.instructions, DecodeInstruction));
+  PTERON_RETURN_IF_ERROR(
+      DecodeAll(encoded.stack_traces(), "stack trace", chain.stack_traces, DecodeStackTrace));
+  return chain;
+}
+
+std::pair<int32_t, schema::Device> DecodeArenaDevice(const wire::ArenaDevice& encoded) {
+  return {encoded.arena(), {encoded.device_type(), encoded.device_index()}};
 }
 
 schema::Operator DecodeOperator(const wire::Operator& op) {
@@ -147,6 +167,7 @@ absl::StatusOr<schema::Method> DecodeMethod(
       DecodeAll(encoded.operators(), "operator", method.operators, DecodeOperator));
   PTERON_RETURN_IF_ERROR(
       DecodeAll(encoded.delegates(), "delegate", method.delegates, decode_delegate));
+  PTERON_RETURN_IF_ERROR(DecodeAll(encoded.arena_devices(), "arena", method.arena_devices, DecodeArenaDevice));
   return method;
 }
 

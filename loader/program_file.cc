@@ -7,6 +7,8 @@
 #include "loader/validate_method.h"
 #include "schema/flatbuffer_reading.h"
 #include "schema/program_generated.h"
+#include "schema/bundle_generated.h"
+#include "schema/file_format.h"
 
 namespace pteron {
 namespace {
@@ -82,7 +84,7 @@ absl::Status ReadData(const wire::Program& root, ProgramFile& program) {
     const std::string key(schema::TextOf(entry.key()));
     PTERON_ASSIGN_OR_RETURN(const Bytes bytes,
                             SegmentAt(program, entry.segment(), "named data " + Quoted(key)));
-    program.named_data.push_back({key, bytes});
+    PTERON_REQUIRE(program.named_data.emplace(key, bytes).second, "two entries of named data have the key ", Quoted(key));
   }
   return absl::OkStatus();
 }
@@ -113,12 +115,31 @@ absl::Status ReadMethods(const wire::Program& root, ProgramFile& program) {
   return absl::OkStatus();
 }
 
+absl::Status Unbundle(ProgramFile& program) {
+  const Bytes file = program.file.bytes;
+  if (!HasTag(file, 4, bundle::BundleIdentifier())) {
+    return Unsupported("the bundle has format version ", Quoted(AsText(file.subspan(4, 4))),
+                       ", and the supported version is '", bundle::BundleIdentifier(), "'");
+  }
+  PTERON_RETURN_IF_ERROR(schema::VerifyFlatbuffer<bundle::Bundle>(file, bundle::BundleIdentifier()));
+  const auto* inner = bundle::GetBundle(file.data())->program();
+  PTERON_REQUIRE(inner != nullptr, "the bundle holds no program");
+  program.bundle_size = file.size();
+  PTERON_ASSIGN_OR_RETURN(
+      program.file, Aligned(program.file.Share(std::as_bytes(std::span(inner->data(), inner->size())))));
+  return absl::OkStatus();
+}
+
 absl::Status Read(ProgramFile& program) {
+  if (schema::DetectFormat(program.file.bytes) == schema::FileFormat::kBundledProgram) {
+    PTERON_RETURN_IF_ERROR(Unbundle(program));
+  }
   PTERON_ASSIGN_OR_RETURN(program.header, schema::ParseHeader(program.file.bytes));
   const Bytes flatbuffer = program.file.bytes.first(program.header.program_size);
   PTERON_RETURN_IF_ERROR(
       schema::VerifyFlatbuffer<wire::Program>(flatbuffer, wire::ProgramIdentifier()));
   const wire::Program& root = *wire::GetProgram(flatbuffer.data());
+  program.version = root.version();
   PTERON_RETURN_IF_ERROR(ReadData(root, program));
   return ReadMethods(root, program);
 }
@@ -130,9 +151,26 @@ Bytes ProgramFile::DataOf(const schema::Tensor& tensor) const {
       tensor.byte_size());
 }
 
-absl::StatusOr<ProgramFile> LoadProgramFile(const std::string& path) {
-  PTERON_ASSIGN_OR_RETURN(SharedBytes file, MapFile(path));
-  return LoadProgramFile(std::move(file), Printable(path));
+std::optional<Bytes> ProgramFile::FindNamed(std::string_view key) const {
+  const auto found = named_data.find(key);
+  return found == named_data.end() ? std::nullopt : std::optional(found->second);
+}
+
+absl::StatusOr<schema::Notes> ProgramFile::ReadNotes() const {
+  absl::StatusOr<schema::Notes> notes = schema::ParseNotes(FindNamed(schema::kNotesKey).value_or(Bytes()));
+  if (!notes.ok()) return At(name, notes.status());
+  return notes;
+}
+
+std::string_view NameOf(const schema::Tensor& tensor, const schema::Notes& notes) {
+  if (!tensor.name.empty()) return tensor.name;
+  return FindNote(notes, tensor.placement ? schema::kStateNameNote : schema::kConstantNameNote,
+                  Text(tensor.data_index));
+}
+
+absl::StatusOr<ProgramFile> LoadProgramFile(const Source& source, LoadMode mode) {
+  PTERON_ASSIGN_OR_RETURN(SharedBytes file, MapFile(source, mode));
+  return LoadProgramFile(std::move(file), Printable(source.path));
 }
 
 absl::StatusOr<ProgramFile> LoadProgramFile(SharedBytes file, std::string name) {

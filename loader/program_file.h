@@ -4,24 +4,23 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+#include <map>
 
 #include "absl/status/statusor.h"
 #include "base/mapped_file.h"
 #include "schema/header.h"
 #include "schema/method.h"
+#include "schema/notes.h"
 
 namespace pteron {
-
-struct NamedData {
-  std::string key;
-  Bytes bytes;
-};
 
 // Every index in `methods` is in range, and every tensor fits the bytes or the arena that it names.
 // All spans point into `file`. Loading reads the header and the flatbuffer, and no segment.
 struct ProgramFile {
   std::string name;  // for messages
-  SharedBytes file;
+  SharedBytes file;  // of a bundle, the program inside it
+  uint64_t bundle_size = 0;  // 0 unless it is in one
+  uint32_t version = 0;
   schema::Header header;
   std::vector<schema::Method> methods;
   std::vector<Bytes> segments;
@@ -29,14 +28,19 @@ struct ProgramFile {
   std::vector<Bytes> constants;
   std::vector<Bytes> initial_states;
   std::vector<Bytes> delegate_blobs;
-  std::vector<NamedData> named_data;
+  std::map<std::string, Bytes, std::less<>> named_data;
 
   // For a constant, or a tensor with an initial state.
   Bytes DataOf(const schema::Tensor& tensor) const;
+  std::optional<Bytes> FindNamed(std::string_view key) const;
+  absl::StatusOr<schema::Notes> ReadNotes() const;
 };
 
+// The name of a tensor that has data, from itself or from the notes. Empty if it has none.
+std::string_view NameOf(const schema::Tensor& tensor, const schema::Notes& notes);
+
 // Errors start with the file's name.
-absl::StatusOr<ProgramFile> LoadProgramFile(const std::string& path);
+absl::StatusOr<ProgramFile> LoadProgramFile(const Source& source, LoadMode mode = LoadMode::kMap);
 absl::StatusOr<ProgramFile> LoadProgramFile(SharedBytes file, std::string name);
 
 }  // namespace pteron

@@ -52,16 +52,10 @@ absl::Status CheckData(const schema::Tensor& tensor, const ProgramFile& program)
 
 absl::Status CheckTensor(const schema::Tensor& tensor, const Method& method,
                          const ProgramFile& program) {
-  PTERON_REQUIRE(ElementSize(tensor.dtype) > 0, "it has the unknown dtype ",
-                 static_cast<int>(tensor.dtype));
+  PTERON_RETURN_IF_ERROR(tensor.Check());
   PTERON_REQUIRE(tensor.dynamism >= schema::Dynamism::kStatic &&
                      tensor.dynamism <= schema::Dynamism::kUnbounded,
                  "it has the unknown kind of shape ", static_cast<int>(tensor.dynamism));
-  PTERON_REQUIRE(CheckedByteSize(tensor.dtype, tensor.sizes), "its shape ", tensor.sizes,
-                 " is negative or too large");
-  uint32_t seen = 0;
-  for (const uint8_t dim : tensor.dim_order) seen |= dim < kMaxRank ? 1U << dim : 0;
-  PTERON_REQUIRE(seen == (1U << tensor.sizes.size()) - 1, "its dim order is not a permutation");
   PTERON_REQUIRE(!tensor.external || !tensor.name.empty(), "it is external but has no name");
   if (tensor.placement) PTERON_RETURN_IF_ERROR(CheckPlacement(tensor, method));
   if (tensor.is_constant() || tensor.has_initial_state()) return CheckData(tensor, program);
@@ -128,7 +122,7 @@ absl::Status ValidateMethod(const Method& method, const ProgramFile& program) {
   PTERON_RETURN_IF_ERROR(At("input list", CheckValueIndices(method.inputs, method)));
   PTERON_RETURN_IF_ERROR(At("output list", CheckValueIndices(method.outputs, method)));
   for (size_t c = 0; c < method.chains.size(); ++c) {
-    const std::vector<Instruction>& chain = method.chains[c];
+    const std::vector<Instruction>& chain = method.chains[c].instructions;
     for (size_t i = 0; i < chain.size(); ++i) {
       const absl::Status status = CheckInstruction(chain[i], chain.size(), method);
       if (!status.ok()) return At(Text("chain ", c, ": instruction ", i), status);

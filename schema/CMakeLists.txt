@@ -1,6 +1,6 @@
 set(generated_dir ${PROJECT_BINARY_DIR}/generated/schema)
 set(generated_headers)
-foreach(name program native_plan)
+foreach(name bundle native_plan program tensor_data xnnpack)
   add_custom_command(
     OUTPUT ${generated_dir}/${name}_generated.h
     COMMAND ${PTERON_FLATC} --cpp --scoped-enums -o ${generated_dir}
@@ -11,5 +11,6 @@ foreach(name program native_plan)
 endforeach()
 
 pteron_library(schema
-  SOURCES file_format.cc header.cc method.cc native_header.cc ${generated_headers}
+  SOURCES data_header.cc file_format.cc header.cc method.cc native_header.cc notes.cc
+          runtime_block.cc tensor_type.cc xnnpack_graph.cc ${generated_headers}
   PUBLIC pteron_base pteron_flatbuffers::headers)

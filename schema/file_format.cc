@@ -34,6 +34,7 @@ FileFormat DetectFormat(Bytes file) {
     return FileFormat::kWebPage;
   }
   if (HasTag(file, 8, "{") && ReadNumber<uint32_t>(file, 4) == 0) return FileFormat::kSafetensors;
+  if (HasTag(file, 0, "{")) return FileFormat::kJson;
   return LooksLikeOnnx(file) ? FileFormat::kOnnx : FileFormat::kUnknown;
 }
 
@@ -61,6 +62,8 @@ std::string_view DescribeFormat(FileFormat format) {
       return "it is a Git LFS pointer; fetch the real file with 'git lfs pull'";
     case FileFormat::kWebPage:
       return "it is a web page, perhaps from a failed download";
+    case FileFormat::kJson:
+      return "it is JSON";
     case FileFormat::kUnknown:
       break;
   }

@@ -20,6 +20,7 @@ enum class FileFormat {
   kZip,
   kGitLfsPointer,
   kWebPage,
+  kJson,
 };
 
 // A guess, to choose a reader or word a message. Only the reader can tell that the file is valid.

@@ -1,6 +1,5 @@
 #include "schema/header.h"
 
-#include "base/arithmetic.h"
 #include "base/status.h"
 #include "schema/file_format.h"
 
@@ -9,10 +8,8 @@ namespace {
 
 constexpr std::string_view kIdentifier = "ET12";
 constexpr std::string_view kExtendedTag = "eh00";
-constexpr std::string_view kRuntimeTag = "rc00";
 constexpr uint32_t kShortestExtended = 24;
 constexpr uint32_t kCurrentExtended = 32;
-constexpr uint32_t kHasChecksum = 1;
 
 absl::Status CheckIdentifier(Bytes file) {
   if (HasTag(file, 4, kIdentifier)) return absl::OkStatus();
@@ -28,25 +25,6 @@ absl::Status CheckIdentifier(Bytes file) {
 absl::Status CutOff(std::string_view what, uint64_t needed, Bytes file) {
   return Invalid("the file is cut off: ", what, " ends at byte ", needed, ", but the file has ",
                  file.size(), " bytes");
-}
-
-absl::Status ParseRuntimeBlock(Bytes file, uint64_t root, Header& header) {
-  const uint64_t offset = RoundUp(static_cast<int64_t>(header.size), 8);
-  if (offset + RuntimeBlock::kSize > root || !HasTag(file, offset, kRuntimeTag)) {
-    return absl::OkStatus();
-  }
-  const auto size = ReadNumber<uint32_t>(file, offset + 4);
-  PTERON_REQUIRE(size >= RuntimeBlock::kSize && offset + size <= root, "byte ", offset + 4,
-                 ": the rc00 block claims ", size, " bytes, but must have from ",
-                 RuntimeBlock::kSize, " to ", root - offset);
-  RuntimeBlock& block = header.runtime.emplace();
-  block.offset = offset;
-  block.threads = ReadNumber<uint32_t>(file, offset + 8);
-  if ((ReadNumber<uint32_t>(file, offset + 12) & kHasChecksum) != 0) {
-    block.checksum = ReadNumber<uint64_t>(file, offset + RuntimeBlock::kChecksumOffset);
-  }
-  header.size = offset + size;
-  return absl::OkStatus();
 }
 
 absl::Status ParseExtendedHeader(Bytes file, Header& header) {
@@ -86,8 +64,11 @@ absl::StatusOr<Header> ParseHeader(Bytes file) {
   PTERON_REQUIRE(root >= header.size && root < header.program_size,
                  "the file is damaged or cut off: byte 0 puts the root table at ", root,
                  ", outside the program, which ends at ", header.program_size);
-  if (extended) PTERON_RETURN_IF_ERROR(ParseRuntimeBlock(file, root, header));
-  PTERON_REQUIRE(header.runtime || !HasTag(file, kRuntimeBlockOffset, kRuntimeTag),
+  if (extended) {
+    PTERON_ASSIGN_OR_RETURN(header.runtime, ParseRuntimeBlock(file, header.size, root));
+    if (header.runtime) header.size = header.runtime->offset + header.runtime->size;
+  }
+  PTERON_REQUIRE(header.runtime || !HasTag(file, kRuntimeBlockOffset, RuntimeBlock::kTag),
                  "the header is damaged: it does not lead to the rc00 block at byte ",
                  kRuntimeBlockOffset);
   return header;
@@ -104,10 +85,7 @@ std::array<std::byte, 8 + kHeaderShift> EncodeHeader(const HeaderFields& fields)
   WriteNumber(out, 16, fields.program_size);
   WriteNumber(out, 24, fields.segment_base);
   WriteNumber(out, 32, fields.segment_data_size);
-  std::memcpy(out + kRuntimeBlockOffset, kRuntimeTag.data(), kRuntimeTag.size());
-  WriteNumber<uint32_t>(out, kRuntimeBlockOffset + 4, RuntimeBlock::kSize);
-  WriteNumber(out, kRuntimeBlockOffset + 8, fields.threads);
-  WriteNumber(out, kRuntimeBlockOffset + 12, kHasChecksum);
+  EncodeRuntimeBlock(fields.threads, out + kRuntimeBlockOffset);
   return header;
 }
 

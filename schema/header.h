@@ -7,18 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "schema/runtime_block.h"
 
 namespace pteron::schema {
-
-// Our `rc00` block, which stock readers skip.
-struct RuntimeBlock {
-  static constexpr uint64_t kSize = 24;
-  static constexpr uint64_t kChecksumOffset = 16;
-
-  uint64_t offset = 0;   // in the file
-  uint32_t threads = 0;  // 0: choose at load
-  std::optional<uint64_t> checksum;
-};
 
 struct Header {
   uint32_t extended_length = 0;  // of the `eh00` header; 0 without one

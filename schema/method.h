@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pteron/tensor.h"
+#include "schema/tensor_type.h"
 
 namespace pteron::schema {
 
@@ -22,10 +23,13 @@ struct Placement {
   uint64_t offset = 0;
 };
 
-struct Tensor {
-  DType dtype = DType::kFloat32;
-  std::vector<int64_t> sizes;
-  std::vector<uint8_t> dim_order;  // outermost first
+// Where a tensor or an arena lives. Type 0 is the CPU.
+struct Device {
+  int8_t type = 0;
+  int8_t index = 0;
+};
+
+struct Tensor : TensorType {
   Dynamism dynamism = Dynamism::kStatic;
   // Counts from 1 among the program's constants or, with a placement, its initial states.
   uint32_t data_index = 0;
@@ -33,10 +37,15 @@ struct Tensor {
   std::string name;
   bool external = false;  // the data is in a .ptd file, under `name`
 
+  // Kept only so that a rewrite loses nothing.
+  bool requires_grad = false;
+  int8_t layout = 0;
+  uint64_t state_list = 0;
+  Device device;
+
+  const TensorType& type() const { return *this; }
   bool is_constant() const { return !external && data_index > 0 && !placement; }
   bool has_initial_state() const { return !external && data_index > 0 && placement; }
-  // The loader has checked that this does not overflow.
-  uint64_t byte_size() const { return TensorView{dtype, sizes}.byte_size(); }
 };
 
 // Lists that hold indices of other values.
@@ -61,6 +70,18 @@ struct Instruction {
   std::vector<int32_t> arguments;
 };
 
+struct StackFrame {
+  std::string file;
+  int32_t line = 0;
+  std::string function;
+  std::string source;
+};
+
+struct Chain {
+  std::vector<Instruction> instructions;
+  std::vector<std::vector<StackFrame>> stack_traces;  // if any, one for each instruction
+};
+
 struct Operator {
   std::string name;
   std::string overload;
@@ -82,13 +103,15 @@ struct Method {
   std::vector<Value> values;
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
-  std::vector<std::vector<Instruction>> chains;
+  std::vector<Chain> chains;
   std::vector<Operator> operators;
   std::vector<Delegate> delegates;
   std::vector<int64_t> arena_sizes = {0};
-};
+  std::vector<std::pair<int32_t, Device>> arena_devices;
 
-// The dim order of a row-major tensor.
-std::vector<uint8_t> ContiguousDimOrder(size_t rank);
+  // These return the index. An operator, named in full, is listed once.
+  int32_t Add(Value value);
+  int32_t AddOperator(std::string_view full_name);
+};
 
 }  // namespace pteron::schema

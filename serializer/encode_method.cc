@@ -1,6 +1,5 @@
 #include "serializer/encode_method.h"
 
-#include <limits>
 
 #include "base/status.h"
 
@@ -51,14 +50,14 @@ class ValueEncoder {
                                         static_cast<uint32_t>(offset >> 32));
     }
     Offset<wire::TensorDetails> details;
-    if (!tensor.name.empty()) {
+    if (!tensor.name.empty() || tensor.state_list != 0 || tensor.device.type != 0) {
       details = wire::CreateTensorDetails(
-          builder_, 0, builder_.CreateString(tensor.name),
-          tensor.external ? wire::TensorPlace::External : wire::TensorPlace::Segment);
+          builder_, tensor.state_list, builder_.CreateString(tensor.name),
+          tensor.external ? wire::TensorPlace::External : wire::TensorPlace::Segment, tensor.device.type, tensor.device.index);
     }
     const std::vector<int32_t> sizes(tensor.sizes.begin(), tensor.sizes.end());
     return Wrap(wire::CreateTensorDirect(builder_, static_cast<int8_t>(tensor.dtype), 0, &sizes,
-                                         &tensor.dim_order, false, tensor.data_index, placement, 0,
+                                         &tensor.dim_order, tensor.requires_grad, tensor.data_index, placement, tensor.layout,
                                          static_cast<int8_t>(tensor.dynamism), details));
   }
 
@@ -101,33 +100,44 @@ Offset<wire::Delegate> EncodeDelegate(const schema::Delegate& delegate, uint32_t
   return wire::CreateDelegateDirect(builder, delegate.backend.c_str(), blob, &options);
 }
 
-absl::Status CheckSizesFit(const schema::Value& value) {
-  if (const auto* tensor = std::get_if<schema::Tensor>(&value)) {
-    for (const int64_t size : tensor->sizes) {
-      PTERON_REQUIRE(size >= 0 && size <= std::numeric_limits<int32_t>::max(), "the shape ",
-                     tensor->sizes, " does not fit the format's 32-bit sizes");
-    }
+Offset<wire::Chain> EncodeChain(const schema::Chain& chain, const schema::Method& method,
+                                FlatBufferBuilder& builder) {
+  std::vector<Offset<wire::Instruction>> instructions;
+  for (const Instruction& each : chain.instructions) {
+    instructions.push_back(EncodeInstruction(each, builder));
   }
-  return absl::OkStatus();
+  std::vector<Offset<wire::StackTrace>> traces;
+  for (const std::vector<schema::StackFrame>& trace : chain.stack_traces) {
+    std::vector<Offset<wire::StackFrame>> frames;
+    for (const auto& [file, line, function, source] : trace) {
+      frames.push_back(wire::CreateStackFrameDirect(builder, file.c_str(), line, function.c_str(),
+                                                    source.c_str()));
+    }
+    traces.push_back(wire::CreateStackTraceDirect(builder, &frames));
+  }
+  return wire::CreateChainDirect(builder, &method.inputs, &method.outputs, &instructions,
+                                 traces.empty() ? nullptr : &traces);
 }
 
 }  // namespace
 
 absl::StatusOr<Offset<wire::Method>> EncodeMethod(const schema::Method& method,
-                                                  uint32_t first_blob_segment,
+                                                  std::span<const uint32_t> blob_segments,
                                                   FlatBufferBuilder& builder) {
   std::vector<Offset<wire::Value>> values;
   for (const schema::Value& value : method.values) {
-    PTERON_RETURN_IF_ERROR(CheckSizesFit(value));
+    if (const auto* tensor = std::get_if<schema::Tensor>(&value)) {
+      PTERON_RETURN_IF_ERROR(tensor->CheckWritable());
+    }
     values.push_back(std::visit(ValueEncoder(builder), value));
   }
   std::vector<Offset<wire::Chain>> chains;
-  for (const std::vector<Instruction>& chain : method.chains) {
-    std::vector<Offset<wire::Instruction>> instructions;
-    instructions.reserve(chain.size());
-    for (const Instruction& each : chain) instructions.push_back(EncodeInstruction(each, builder));
-    chains.push_back(
-        wire::CreateChainDirect(builder, &method.inputs, &method.outputs, &instructions));
+  for (const schema::Chain& chain : method.chains) {
+    chains.push_back(EncodeChain(chain, method, builder));
+  }
+  std::vector<Offset<wire::ArenaDevice>> devices;
+  for (const auto& [arena, device] : method.arena_devices) {
+    devices.push_back(wire::CreateArenaDevice(builder, arena, device.type, device.index));
   }
   std::vector<Offset<wire::Operator>> operators;
   operators.reserve(method.operators.size());
@@ -137,13 +147,13 @@ absl::StatusOr<Offset<wire::Method>> EncodeMethod(const schema::Method& method,
   std::vector<Offset<wire::Delegate>> delegates;
   delegates.reserve(method.delegates.size());
   for (const schema::Delegate& delegate : method.delegates) {
-    delegates.push_back(EncodeDelegate(delegate, first_blob_segment + delegate.blob, builder));
+    delegates.push_back(EncodeDelegate(delegate, blob_segments[delegate.blob], builder));
   }
   const auto trees =
       wire::CreateTreeSpecsDirect(builder, method.input_tree.c_str(), method.output_tree.c_str());
   return wire::CreateMethodDirect(builder, method.name.c_str(), trees, &values, &method.inputs,
                                   &method.outputs, &chains, &operators, &delegates,
-                                  &method.arena_sizes);
+                                  &method.arena_sizes, devices.empty() ? nullptr : &devices);
 }
 
 }  // namespace pteron

@@ -6,9 +6,9 @@
 
 namespace pteron {
 
-// Adds `method` to a flatbuffer. Delegate blob i is in segment `first_blob_segment + i`.
+// Adds `method` to a flatbuffer. Delegate blob i is in segment `blob_segments[i]`.
 absl::StatusOr<flatbuffers::Offset<wire::Method>> EncodeMethod(
-    const schema::Method& method, uint32_t first_blob_segment,
+    const schema::Method& method, std::span<const uint32_t> blob_segments,
     flatbuffers::FlatBufferBuilder& builder);
 
 }  // namespace pteron

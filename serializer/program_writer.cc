@@ -1,11 +1,8 @@
 #include "serializer/program_writer.h"
 
-#include <bit>
-
 #include "base/arithmetic.h"
-#include "base/hash.h"
 #include "base/status.h"
-#include "cord/rope_set.h"
+#include "pteron/thread_pool.h"
 #include "schema/header.h"
 #include "schema/native_header.h"
 #include "serializer/encode_method.h"
@@ -13,31 +10,38 @@
 namespace pteron {
 namespace {
 
-constexpr uint32_t kConstantSegment = 0;
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
 
-struct Segments {
-  Rope bytes;
-  std::vector<flatbuffers::Offset<wire::Segment>> table;
-
-  void Add(const Rope& segment, uint64_t alignment, flatbuffers::FlatBufferBuilder& builder) {
-    table.push_back(wire::CreateSegment(builder, bytes.AlignTo(alignment), segment.size()));
-    bytes.Append(segment);
-  }
-};
-
-// Returns the segment, and fills `offsets` by data_index.
-absl::StatusOr<Rope> JoinConstants(const std::vector<Rope>& constants,
-                                   std::vector<uint64_t>& offsets) {
+// Lays tensors into one new segment.
+absl::StatusOr<Offset<wire::SegmentParts>> AddParts(const std::vector<Rope>& tensors,
+                                                    SegmentTable& table,
+                                                    FlatBufferBuilder& builder) {
   RopeSet distinct(schema::kWeightAlignment);
   // The placeholder is always there: without it the stock runtime looks for inline constants.
-  offsets = {0};
-  for (const Rope& constant : constants) {
-    PTERON_ASSIGN_OR_RETURN(offsets.emplace_back(), distinct.Add(constant));
+  std::vector<uint64_t> offsets = {0};
+  for (const Rope& tensor : tensors) {
+    PTERON_ASSIGN_OR_RETURN(offsets.emplace_back(), distinct.Add(tensor));
   }
   Rope segment = distinct.joined();
   // The stock runtime cannot load constants, even empty ones, from an empty segment.
-  if (!constants.empty() && segment.size() == 0) segment.AppendZeros(16);
-  return segment;
+  if (!tensors.empty() && segment.size() == 0) segment.AppendZeros(16);
+  PTERON_ASSIGN_OR_RETURN(const uint32_t index, table.Add(segment));
+  return wire::CreateSegmentPartsDirect(builder, index, &offsets);
+}
+
+absl::StatusOr<std::vector<Offset<wire::NamedSegment>>> AddNamedData(
+    const ProgramContents& contents, SegmentTable& table, FlatBufferBuilder& builder) {
+  std::map<std::string, Rope> named = contents.named_data;
+  if (!contents.notes.empty()) {
+    named[std::string(schema::kNotesKey)] = Rope::Copy(AsBytes(schema::EncodeNotes(contents.notes)));
+  }
+  std::vector<Offset<wire::NamedSegment>> entries;
+  for (const auto& [key, bytes] : named) {
+    PTERON_ASSIGN_OR_RETURN(const uint32_t index, table.Add(bytes));
+    entries.push_back(wire::CreateNamedSegment(builder, builder.CreateString(key), index));
+  }
+  return entries;
 }
 
 Rope Assemble(Bytes flatbuffer, const Rope& segments, const ProgramLayout& layout) {
@@ -50,8 +54,7 @@ Rope Assemble(Bytes flatbuffer, const Rope& segments, const ProgramLayout& layou
                                   static_cast<int64_t>(layout.segment_alignment));
     fields.segment_data_size = segments.size();
   }
-  Rope file;
-  file.AppendCopy(schema::EncodeHeader(fields));
+  Rope file = Rope::Copy(schema::EncodeHeader(fields));
   file.AppendCopy(flatbuffer.subspan(8));
   if (segments.size() > 0) file.AlignTo(layout.segment_alignment);
   file.Append(segments);
@@ -60,58 +63,81 @@ Rope Assemble(Bytes flatbuffer, const Rope& segments, const ProgramLayout& layou
 
 }  // namespace
 
-absl::Status CheckSegmentAlignment(uint64_t alignment) {
-  PTERON_REQUIRE(std::has_single_bit(alignment) && alignment >= 16 && alignment <= (1U << 30),
-                 "the alignment must be a power of two from 16 to 1073741824, not ", alignment);
-  return absl::OkStatus();
+uint32_t ProgramContents::AddConstant(Rope bytes, const std::string& name) {
+  constants.push_back(std::move(bytes));
+  if (!name.empty()) notes[Text(schema::kConstantNameNote, constants.size())] = name;
+  return static_cast<uint32_t>(constants.size());
 }
 
-absl::StatusOr<Rope> SerializeProgram(const ProgramContents& contents,
-                                      const ProgramLayout& layout) {
-  PTERON_RETURN_IF_ERROR(CheckSegmentAlignment(layout.segment_alignment));
-  flatbuffers::FlatBufferBuilder builder;
-  std::vector<uint64_t> offsets;
-  PTERON_ASSIGN_OR_RETURN(const Rope constants, JoinConstants(contents.constants, offsets));
-  Segments segments;
-  segments.Add(constants, layout.segment_alignment, builder);
-  for (const Rope& blob : contents.delegate_blobs) {
-    segments.Add(blob, layout.segment_alignment, builder);
-  }
+uint32_t ProgramContents::AddInitialState(Rope bytes, const std::string& name) {
+  initial_states.push_back(std::move(bytes));
+  if (!name.empty()) notes[Text(schema::kStateNameNote, initial_states.size())] = name;
+  return static_cast<uint32_t>(initial_states.size());
+}
 
-  std::vector<flatbuffers::Offset<wire::Method>> methods;
+uint32_t ProgramContents::AddBlob(Rope bytes) {
+  delegate_blobs.push_back(std::move(bytes));
+  return static_cast<uint32_t>(delegate_blobs.size() - 1);
+}
+
+schema::Value ProgramContents::ValueOf(const MetadataValue& value) {
+  const auto convert = [&]<typename T>(const T& held) -> schema::Value {
+    if constexpr (std::is_same_v<T, TensorView>) {
+      schema::Tensor tensor{schema::TensorType::RowMajor(held.dtype, {held.shape.begin(), held.shape.end()})};
+      tensor.data_index = AddConstant(Rope::Copy({static_cast<const std::byte*>(held.data), held.byte_size()}));
+      return tensor;
+    } else {
+      return held;
+    }
+  };
+  return std::visit(convert, value);
+}
+
+schema::Method ProgramContents::MetadataMethod(const std::string& name, const std::vector<MetadataValue>& values) {
+  schema::Method method{.name = name, .chains = {schema::Chain()}};
+  for (const MetadataValue& value : values) method.outputs.push_back(method.Add(ValueOf(value)));
+  return method;
+}
+
+absl::Status CheckLayout(const ProgramLayout& layout) {
+  PTERON_REQUIRE(layout.threads <= ThreadPool::kMaxThreads, "the thread count must be at most ",
+                 ThreadPool::kMaxThreads, ", not ", layout.threads);
+  return CheckSegmentAlignment(layout.segment_alignment);
+}
+
+absl::StatusOr<SerializedFile> SerializeProgram(const ProgramContents& contents,
+                                                const ProgramLayout& layout) {
+  PTERON_RETURN_IF_ERROR(CheckSegmentAlignment(layout.segment_alignment));
+  FlatBufferBuilder builder;
+  SegmentTable table(layout.segment_alignment);
+  PTERON_ASSIGN_OR_RETURN(const auto constants, AddParts(contents.constants, table, builder));
+  std::vector<Offset<wire::SegmentParts>> states;
+  if (!contents.initial_states.empty()) {
+    PTERON_ASSIGN_OR_RETURN(states.emplace_back(), AddParts(contents.initial_states, table, builder));
+  }
+  std::vector<uint32_t> blob_segments;
+  for (const Rope& blob : contents.delegate_blobs) {
+    PTERON_ASSIGN_OR_RETURN(blob_segments.emplace_back(), table.Add(blob));
+  }
+  PTERON_ASSIGN_OR_RETURN(const auto named_data, AddNamedData(contents, table, builder));
+
+  std::vector<Offset<wire::Method>> methods;
   for (const schema::Method& method : contents.methods) {
-    const auto encoded = EncodeMethod(method, kConstantSegment + 1, builder);
+    const auto encoded = EncodeMethod(method, blob_segments, builder);
     if (!encoded.ok()) return At("method " + Quoted(method.name), encoded.status());
     methods.push_back(*encoded);
   }
+  std::vector<Offset<wire::Segment>> segments;
+  for (const auto& [offset, size] : table.segments()) {
+    segments.push_back(wire::CreateSegment(builder, offset, size));
+  }
   // Stock readers tell an absent list from an empty one, so every list is written.
-  const std::vector<flatbuffers::Offset<wire::InlineBytes>> no_inline_bytes;
-  const std::vector<flatbuffers::Offset<wire::SegmentParts>> no_initial_states;
-  const std::vector<flatbuffers::Offset<wire::NamedSegment>> no_named_segments;
-  const auto constant_parts = wire::CreateSegmentPartsDirect(builder, kConstantSegment, &offsets);
+  const std::vector<Offset<wire::InlineBytes>> no_inline_bytes;
   wire::FinishProgramBuffer(
-      builder, wire::CreateProgramDirect(builder, 0, &methods, &no_inline_bytes, &no_inline_bytes,
-                                         &segments.table, constant_parts, &no_initial_states,
-                                         &no_named_segments));
-  return Assemble(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())),
-                  segments.bytes, layout);
-}
-
-absl::Status WriteProgram(const Rope& program, AtomicFile& file) {
-  Hasher hasher;
-  bool first = true;
-  PTERON_RETURN_IF_ERROR(file.Append(program, [&](Bytes block) {
-    if (std::exchange(first, false)) {
-      hasher.Update(block.first(schema::kRuntimeBlockOffset));
-      block = block.subspan(schema::kRuntimeBlockOffset + schema::RuntimeBlock::kSize);
-    }
-    hasher.Update(block);
-  }));
-  const uint64_t checksum = hasher.Digest();
-  PTERON_RETURN_IF_ERROR(
-      file.Overwrite(schema::kRuntimeBlockOffset + schema::RuntimeBlock::kChecksumOffset,
-                     std::as_bytes(std::span(&checksum, 1))));
-  return file.Commit();
+      builder, wire::CreateProgramDirect(builder, contents.version, &methods, &no_inline_bytes,
+                                         &no_inline_bytes, &segments, constants, &states, &named_data));
+  const Bytes flatbuffer = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+  return SerializedFile{Assemble(flatbuffer, table.joined(), layout), schema::kRuntimeBlockOffset};
 }
 
 }  // namespace pteron

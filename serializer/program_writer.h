@@ -1,27 +1,35 @@
 // From a program in memory to the bytes of a .pte file.
 #pragma once
 
-#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "cord/atomic_file.h"
-#include "cord/rope.h"
+#include "pteron/metadata.h"
 #include "schema/method.h"
+#include "schema/notes.h"
+#include "serializer/segments.h"
 
 namespace pteron {
 
 struct ProgramContents {
+  uint32_t version = 0;
   std::vector<schema::Method> methods;
-  std::vector<Rope> constants;  // a tensor's data_index of i means constants[i - 1]
+  // A tensor's data_index of i means entry i - 1 of one of these two.
+  std::vector<Rope> constants;
+  std::vector<Rope> initial_states;
   std::vector<Rope> delegate_blobs;
+  std::map<std::string, Rope> named_data;
+  schema::Notes notes;
 
-  // Returns the data_index.
-  uint32_t AddConstant(Rope bytes) {
-    constants.push_back(std::move(bytes));
-    return static_cast<uint32_t>(constants.size());
-  }
+  // These return the data_index. The name, if any, goes into the notes.
+  uint32_t AddConstant(Rope bytes, const std::string& name = {});
+  uint32_t AddInitialState(Rope bytes, const std::string& name = {});
+  // Returns the index for schema::Delegate.
+  uint32_t AddBlob(Rope bytes);
+  // These add the constants that they need, as copies, but not the result.
+  schema::Value ValueOf(const MetadataValue& value);
+  schema::Method MetadataMethod(const std::string& name, const std::vector<MetadataValue>& values);
 };
 
 struct ProgramLayout {
@@ -29,14 +37,11 @@ struct ProgramLayout {
   uint64_t segment_alignment = 128;
 };
 
-absl::Status CheckSegmentAlignment(uint64_t alignment);
+absl::Status CheckLayout(const ProgramLayout& layout);
 
-// The whole file: header, flatbuffer, the constant segment, and a segment for each delegate blob.
-// Equal constants share their bytes. The same contents give the same rope. Its checksum is still
-// zero, since that needs a pass over the weights, which WriteProgram makes anyway.
-absl::StatusOr<Rope> SerializeProgram(const ProgramContents& contents, const ProgramLayout& layout);
-
-// Streams a serialized program to `file`, fills in its checksum, and commits it.
-absl::Status WriteProgram(const Rope& program, AtomicFile& file);
+// The header, the flatbuffer, and segments: constants, initial states, delegate blobs, named data.
+// Equal constants share their bytes, and so do equal segments.
+absl::StatusOr<SerializedFile> SerializeProgram(const ProgramContents& contents,
+                                                const ProgramLayout& layout);
 
 }  // namespace pteron

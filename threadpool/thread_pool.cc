@@ -1,200 +1,143 @@
-#include "threadpool/thread_pool.h"
+#include "pteron/thread_pool.h"
 
-#include <pthread.h>
-
-#include <algorithm>
-#include <atomic>
 #include <bitset>
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <cmath>
 
 #include "base/status.h"
+#include "threadpool/platform.h"
+#include "threadpool/thread_count.h"
+#include "threadpool/worker.h"
 
 namespace pteron {
 namespace {
 
-constexpr size_t kCacheLine = 64;
-// Long enough to bridge the serial operators within a run; waking a sleeper costs far more.
-constexpr std::chrono::microseconds kSpinTime{500};
-constexpr int kSpinsPerYield = 256;
+using Priority = ThreadPoolOptions::Priority;
 
-void RelaxCpu() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
+// Goes up in the child of each fork. Comparing it is far cheaper than asking for the process id.
+int ForkCount() {
+  static std::atomic<int> count = 0;
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
 }
 
-// Polls briefly. Then yields, in case the thread that we wait for needs this CPU.
-template <typename Condition>
-bool SpinOnce(Condition done) {
-  for (int spin = 0; spin < kSpinsPerYield; ++spin) {
-    if (done()) return true;
-    RelaxCpu();
-  }
-  std::this_thread::yield();
-  return false;
+// Each 50 levels are a factor of 20: 25 microseconds at the bottom, and 10 ms at the top.
+std::chrono::nanoseconds PollingTime(int level) {
+  return std::chrono::nanoseconds(level == 0 ? 0 : std::llround(25e3 * std::pow(20, level / 50.0)));
 }
 
-// Each thread starts on a share of the tasks of its own and then helps with the others. The same
-// thread so tends to get the same rows in one operator after another, and finds them in its cache.
-class Loop {
- public:
-  Loop(int64_t tasks, int threads, LoopBody body)
-      : body_(body), share_count_(std::min(threads, kMaxShares)) {
-    for (int i = 0; i < share_count_; ++i) {
-      shares_[i].next = tasks * i / share_count_;
-      shares_[i].end = tasks * (i + 1) / share_count_;
-    }
+absl::Status CheckOptions(const ThreadPoolOptions& options) {
+  PTERON_REQUIRE(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
+                 "the thread count must be from 0 to ", ThreadPool::kMaxThreads, ", not ",
+                 options.threads);
+  PTERON_REQUIRE(options.polling >= 0 && options.polling <= 100,
+                 "the polling level must be from 0 to 100, not ", options.polling);
+  for (const int cpu : options.cpus) {
+    PTERON_REQUIRE(cpu >= 0 && cpu < ThreadPool::kMaxThreads, "there is no CPU ", cpu);
   }
-
-  int TakeSlot() { return next_slot_.fetch_add(1, std::memory_order_relaxed); }
-
-  void Work(int slot) {
-    for (int i = 0; i < share_count_; ++i) {
-      Share& share = shares_[(slot + i) % share_count_];
-      const std::atomic_ref<int64_t> next(share.next);
-      while (next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) body_(task, slot);
-      }
-    }
-  }
-
- private:
-  static constexpr int kMaxShares = 32;
-  struct alignas(kCacheLine) Share {
-    int64_t next;
-    int64_t end;
-  };
-
-  LoopBody body_;
-  int share_count_;
-  std::atomic<int> next_slot_ = 1;  // the caller has slot 0
-  Share shares_[kMaxShares];
-};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
-// The mailbox is empty, or holds a loop that is on offer, or that loop with kAccepted set.
-class alignas(kCacheLine) ThreadPool::Worker {
- public:
-  ~Worker() {
-    if (!started_) return;
-    mailbox_.store(kStop);
-    Wake();
-    pthread_join(thread_, nullptr);
-  }
-
-  // Returns an errno value.
-  int Start() {
-    const auto main = [](void* self) -> void* {
-      static_cast<Worker*>(self)->Serve();
-      return nullptr;
-    };
-    const int error = pthread_create(&thread_, nullptr, main, this);
-    started_ = error == 0;
-    return error;
-  }
-
-  // False if the worker has another loop.
-  bool Offer(Loop& loop) {
-    uintptr_t expected = kEmpty;
-    if (!mailbox_.compare_exchange_strong(expected, Letter(loop))) return false;
-    if (sleeping_.load()) Wake();
-    return true;
-  }
-
-  // Takes back the offer or, if it was accepted, waits for the worker's last task.
-  void Release(Loop& loop) {
-    uintptr_t expected = Letter(loop);
-    if (mailbox_.compare_exchange_strong(expected, kEmpty)) return;
-    const uintptr_t working = Letter(loop) | kAccepted;
-    while (!SpinOnce([&] { return mailbox_.load(std::memory_order_acquire) != working; })) {
+struct ThreadPool::State {
+  void RunWorker(Worker& worker, int number) {
+    platform::NameThread("pteron-worker");
+    absl::Status results[2];
+    std::span<const int> cpus = options.cpus;
+    if (options.strict_placement && !cpus.empty()) cpus = cpus.subspan(number % cpus.size(), 1);
+    if (!cpus.empty()) results[0] = platform::RestrictToCpus(cpus);
+    if (options.priority != Priority::kInherited) {
+      results[1] = platform::SetPriority(options.priority);
     }
-  }
-
- private:
-  static constexpr uintptr_t kEmpty = 0;
-  static constexpr uintptr_t kAccepted = 1;
-  static constexpr uintptr_t kStop = 2;
-
-  static uintptr_t Letter(Loop& loop) { return reinterpret_cast<uintptr_t>(&loop); }
-
-  void Wake() {
-    const std::lock_guard lock(mutex_);
-    wake_.notify_one();
-  }
-
-  // A wake-up starts the spinning afresh even if its offer is gone by then: the next one is near.
-  void WaitForMail(bool spin) {
-    const auto has_mail = [&] { return mailbox_.load() != kEmpty; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (spin && std::chrono::steady_clock::now() < deadline) {
-      if (SpinOnce(has_mail)) return;
-    }
-    std::unique_lock lock(mutex_);
-    sleeping_.store(true);
-    if (!has_mail()) wake_.wait(lock);
-    sleeping_.store(false);
-  }
-
-  void Serve() {
-    for (bool spin = false;; spin = true) {
-      WaitForMail(spin);
-      uintptr_t letter = mailbox_.load();
-      if (letter == kStop) return;
-      if (letter == kEmpty || !mailbox_.compare_exchange_strong(letter, letter | kAccepted)) {
-        continue;
+    if (options.on_start) options.on_start(number);
+    {
+      const std::lock_guard lock(mutex);
+      for (const absl::Status& result : results) {
+        if (!result.ok()) denied.push_back(Text("worker ", number, ": ", MessageOf(result)));
       }
-      Loop& loop = *reinterpret_cast<Loop*>(letter);  // NOLINT(performance-no-int-to-ptr)
-      loop.Work(loop.TakeSlot());
-      mailbox_.store(kEmpty, std::memory_order_release);
+      ++ready;
+      became_ready.notify_one();
     }
+    worker.Serve();
+    if (options.on_stop) options.on_stop(number);
   }
 
-  std::atomic<uintptr_t> mailbox_ = kEmpty;
-  std::atomic<bool> sleeping_ = false;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  pthread_t thread_{};
-  bool started_ = false;
+  bool has_workers() const { return fork_count == ForkCount(); }
+
+  ThreadPoolOptions options;
+  ThreadCount count;
+  int fork_count = ForkCount();
+  std::atomic<bool> paused = false;
+  std::mutex mutex;
+  std::condition_variable became_ready;
+  size_t ready = 0;
+  std::vector<std::string> denied;
+  // Last, so that they stop before the rest goes.
+  std::vector<std::unique_ptr<Worker>> workers;
 };
 
-ThreadPool::ThreadPool() = default;
-ThreadPool::~ThreadPool() = default;
+ThreadPool::ThreadPool(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads) {
-  PTERON_REQUIRE(threads >= 1 && threads <= kMaxThreads, "the thread count must be from 1 to ",
-                 kMaxThreads, ", not ", threads);
-  std::unique_ptr<ThreadPool> pool(new ThreadPool);
-  for (int i = 1; i < threads; ++i) {
-    if (const int error = pool->workers_.emplace_back(std::make_unique<Worker>())->Start()) {
-      return SystemError(error, Text("cannot create thread ", i + 1, " of ", threads));
-    }
-  }
-  return pool;
+ThreadPool::~ThreadPool() {
+  // After a fork the locks may be held by threads that no longer exist, so nothing is touched.
+  if (!state_->has_workers()) std::ignore = state_.release();
 }
 
-void ThreadPool::ParallelFor(int64_t tasks, LoopBody body) {
-  const int threads = static_cast<int>(std::min<int64_t>(tasks, thread_count()));
-  if (threads <= 1) {
-    for (int64_t task = 0; task < tasks; ++task) body(task, 0);
-    return;
+absl::StatusOr<std::shared_ptr<ThreadPool>> ThreadPool::Create(const ThreadPoolOptions& options) {
+  PTERON_RETURN_IF_ERROR(CheckOptions(options));
+  auto state = std::make_unique<State>();
+  state->options = options;
+  state->paused = options.start_paused;
+  state->count = ChooseThreadCount(options.threads, 0);
+  const auto listed = static_cast<int>(options.cpus.size());
+  if (options.threads == 0 && listed > 0 && listed < state->count.count) {
+    state->count = {listed, ThreadCount::Reason::kAffinityMask};
   }
-  Loop loop(tasks, threads, body);
+  if (options.strict_placement && listed == 0) state->options.cpus = platform::AllowedCpus();
+
+  for (int number = 1; number < state->count.count; ++number) {
+    Worker& worker = *state->workers.emplace_back(
+        std::make_unique<Worker>(PollingTime(options.polling), state->paused));
+    if (const int error =
+            worker.Start([&shared = *state, &worker, number] { shared.RunWorker(worker, number); })) {
+      return SystemError(error,
+                         Text("cannot create thread ", number + 1, " of ", state->count.count));
+    }
+  }
+  // With nothing to report, a load need not wait for the system to schedule the threads.
+  if (options.on_start || !state->options.cpus.empty() ||
+      options.priority != Priority::kInherited) {
+    std::unique_lock lock(state->mutex);
+    state->became_ready.wait(lock, [&] { return state->ready == state->workers.size(); });
+  }
+  return std::shared_ptr<ThreadPool>(new ThreadPool(std::move(state)));
+}
+
+int ThreadPool::thread_count() const { return state_->count.count; }
+
+ThreadCount ThreadPool::chosen_count() const { return state_->count; }
+
+const std::vector<std::string>& ThreadPool::denied_settings() const { return state_->denied; }
+
+void ThreadPool::Pause() { state_->paused = true; }
+
+void ThreadPool::Resume() { state_->paused = false; }
+
+void ThreadPool::Run(int jobs, absl::FunctionRef<void(int)> job) {
+  if (jobs <= 0) return;
+  const auto& workers = state_->workers;
+  const bool alone = state_->paused.load(std::memory_order_relaxed) || !state_->has_workers();
+  Batch batch(jobs, job);
   std::bitset<kMaxThreads> offered;
   size_t asked = 0;
-  for (int helpers = 0; helpers < threads - 1 && asked < workers_.size(); ++asked) {
-    offered[asked] = workers_[asked]->Offer(loop);
+  for (int helpers = 0; !alone && helpers < jobs - 1 && asked < workers.size(); ++asked) {
+    offered[asked] = workers[asked]->Offer(batch);
     helpers += offered[asked] ? 1 : 0;
   }
-  loop.Work(0);
+  job(0);
+  batch.Drain();
   for (size_t i = 0; i < asked; ++i) {
-    if (offered[i]) workers_[i]->Release(loop);
+    if (offered[i]) workers[i]->Release(batch);
   }
 }
 

@@ -134,6 +134,10 @@ Expr ReadScalar(Value tensor, shape::Range range) {
 std::optional<std::vector<double>> KnownReals(Value tensor) { return ConstantAs<double>(tensor); }
 
 std::optional<double> KnownScalar(Value tensor) {
+  return tensor.is_literal() ? SettingOf(tensor) : std::nullopt;
+}
+
+std::optional<double> SettingOf(Value tensor) {
   if (!tensor.is_constant() || tensor.element_count() != 1) return std::nullopt;
   return LoadAs<double>(tensor.dtype(), tensor->constant->ReadAll().data(), 0);
 }

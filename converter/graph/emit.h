@@ -34,7 +34,10 @@ Expr ReadScalar(Value tensor, shape::Range range = {});
 
 // The contents of a small constant.
 std::optional<std::vector<double>> KnownReals(Value tensor);
-// The value of a constant with one element.
+// The value of a literal with one element.
 std::optional<double> KnownScalar(Value tensor);
+// As that, for a setting such as a scale or a bound, which belongs to the architecture even if the
+// model stores it among its weights.
+std::optional<double> SettingOf(Value tensor);
 
 }  // namespace pteron::converter

@@ -1,6 +1,6 @@
 #include "converter/graph/evaluate.h"
 
-#include "threadpool/thread_pool.h"
+#include "threadpool/team.h"
 
 namespace pteron::converter {
 
@@ -60,11 +60,11 @@ void KernelCall::Run() {
       std::ranges::all_of(outputs(), [](const Tensor& t) { return t.element_count() == 0; })) {
     return;
   }
-  const std::unique_ptr<ThreadPool> pool = Check(ThreadPool::Create(1));
+  const Team alone;
   std::vector<std::byte> scratch(scratch_.Total(1));
   Check(Bound([&](auto arguments, auto results) {
     kernels::Call call =
-        kernels::Call::ForRunning(arguments, results, *pool, scratch_, scratch.data());
+        kernels::Call::ForRunning(arguments, results, alone, scratch_, scratch.data());
     return kernel_->function(call);
   }));
 }

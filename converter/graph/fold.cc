@@ -102,6 +102,25 @@ class DeferredWhole final : public Deferred {
   mutable std::weak_ptr<const Constant> result_;
 };
 
+void NoteSources(const kernels::Kernel& kernel, const Values& weights, Value result) {
+  constexpr size_t kMostSources = 8;
+  if (weights.empty()) return;
+  for (const Value& weight : weights) {
+    for (const std::string& name : weight->sources) {
+      if (result->sources.size() < kMostSources && std::ranges::count(result->sources, name) == 0) {
+        result->sources.push_back(name);
+      }
+    }
+  }
+  const bool permutes = kernel.name == "aten::permute_copy.out";
+  result->permuted = permutes || weights[0]->permuted;
+  result->derivation = weights[0]->derivation;
+  if (result->derivation.empty() && !permutes && kernel.trait != Trait::kView) {
+    const std::string_view name = kernel.name.substr(kernel.name.find_first_not_of(":_", kernel.name.find(':')));
+    result->derivation = name.substr(0, name.find('.'));
+  }
+}
+
 // Null unless the result is just another way to walk over its source.
 ConstantPtr Rearranged(const kernels::Kernel& kernel, const Arguments& arguments,
                        const Sources& sources, const Shape& shape) {
@@ -125,14 +144,14 @@ std::optional<Values> FoldConstants(Graph& graph, const kernels::Kernel& kernel,
   Sources sources;
   int64_t input_elements = 0;
   int64_t steps = 0;
-  std::vector<std::string> names;
+  Values weights;
   for (const Argument& argument : arguments) {
     for (const Value& tensor : argument.tensors) {
       if (!tensor.is_constant()) return std::nullopt;
       sources.push_back(tensor->constant);
       input_elements += tensor->constant->shape().element_count();
       steps += tensor->constant->steps();
-      if (!tensor->name.empty()) names.push_back(tensor->name);
+      if (!tensor->sources.empty()) weights.push_back(tensor);
     }
   }
   Sources results;
@@ -150,7 +169,7 @@ std::optional<Values> FoldConstants(Graph& graph, const kernels::Kernel& kernel,
   Values values;
   for (ConstantPtr& result : results) {
     values.push_back(graph.NewConstant(std::move(result)));
-    if (!names.empty()) values.back()->name = names[0];
+    NoteSources(kernel, weights, values.back());
   }
   return values;
 }

@@ -108,7 +108,7 @@ Value FoldSizes(Graph& graph, const kernels::Kernel& kernel, const Arguments& ar
   Dims results;
   if (kernel.trait == Trait::kElementwise) {
     results = FoldElementwise(kernel, arguments, operands, call);
-  } else if (kernel.trait != Trait::kNone) {
+  } else if (kernel.trait == Trait::kMovesData || kernel.trait == Trait::kView) {
     results = FoldMovement(arguments, operands, call);
   } else if (kernel.name == "aten::prod.int_out" && out.element_count() == 1) {
     results = {shape::ProductOf(operands[0])};

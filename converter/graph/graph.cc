@@ -14,6 +14,10 @@ Graph& Value::graph() const { return *(*this)->graph; }
 DType Value::dtype() const { return (*this)->type.dtype; }
 const Dims& Value::dims() const { return (*this)->type.dims; }
 bool Value::is_constant() const { return (*this)->constant != nullptr; }
+bool Value::is_literal() const {
+  return is_constant() && (!graph().swappable_weights || info_->sources.empty());
+}
+
 std::string Value::TypeText() const { return Text(dtype(), Printable(shape::ToString(dims()))); }
 
 int Value::Axis(int64_t axis) const {
@@ -75,6 +79,13 @@ Node& Graph::Add(Node node, std::vector<Type> outputs) {
     added.outputs.emplace_back(NewValue(std::move(type)))->producer = &added;
   Append(added);
   return added;
+}
+
+std::string KeyOf(Value weight, bool packed) {
+  std::string key = Join(weight->sources, "+");
+  if (weight->sources.size() > 1) return key;
+  if (!weight->derivation.empty()) return Text(key, "~", weight->derivation);
+  return weight->permuted && !packed ? key + "~permute" : key;
 }
 
 void ForEachNode(const Block& block, absl::FunctionRef<void(Node&)> visit) {

@@ -49,6 +49,8 @@ class Value {
   Expr dim(int64_t axis) const { return dims()[Axis(axis)]; }
   Expr element_count() const { return shape::ProductOf(dims()); }
   bool is_constant() const;
+  // A constant whose values may shape the plan.
+  bool is_literal() const;
   // "float32[batch, 3]"
   std::string TypeText() const;
 
@@ -67,9 +69,14 @@ struct ValueInfo {
   Graph* graph = nullptr;
   int64_t id = 0;
   Type type;
-  std::string name;          // of an input or a weight
+  std::string name;          // of an input
   Node* producer = nullptr;  // null for a constant or a block's input
   ConstantPtr constant;
+  // Of a constant that is a weight or is made of weights: their names, in order.
+  std::vector<std::string> sources;
+  // What was done to a single source, beyond a change of shape: an operator, or a permutation.
+  std::string derivation;
+  bool permuted = false;
   // The contents of a small integer tensor that was made of sizes.
   std::optional<Dims> elements;
   // The dimensions that are symbols which take their values from this tensor.
@@ -172,6 +179,8 @@ class Graph {
   Block main;
   std::vector<std::string> output_names;
   std::string origin;  // the source node at hand
+  // Whether other weights may take the place of these, so that no value of theirs may be relied on.
+  bool swappable_weights = false;
 
  private:
   std::unique_ptr<shape::Pool> pool_;
@@ -180,6 +189,10 @@ class Graph {
   std::shared_ptr<Recent> recent_;
   Block* current_ = &main;
 };
+
+// A weight's key in a data file: the names of its sources. One that has changed, in a way that its
+// packing does not show, is marked, so that the source's own bytes cannot be taken for it.
+std::string KeyOf(Value weight, bool packed);
 
 // Visits a node before the nodes of its blocks.
 void ForEachNode(const Block& block, absl::FunctionRef<void(Node&)> visit);

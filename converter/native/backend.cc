@@ -1,18 +1,25 @@
 #include "converter/native/backend.h"
 
+#include <charconv>
+
+
 #include "converter/native/encode_plan.h"
 #include "cord/rope_set.h"
 #include "schema/native_header.h"
+#include "kernels/packing.h"
+#include "converter/graph/graph.h"
+#include "converter/error.h"
 
 namespace pteron::converter {
 namespace {
 
+constexpr std::string_view kPanelsNote = "panels16, rows: ";
+
 // As near as a stock tensor can come. The exact shape is in the blob.
 schema::Tensor Describe(const Plan& plan, uint32_t index) {
   const TensorSpec spec = plan.SpecOf(index, "");
-  schema::Tensor tensor;
-  tensor.dtype = spec.dtype;
-  tensor.dim_order = schema::ContiguousDimOrder(spec.shape.size());
+  schema::Tensor tensor{schema::TensorType::RowMajor(spec.dtype, Ints(spec.shape.size()))};
+  tensor.sizes.clear();
   for (const Dimension& dim : spec.shape) {
     const bool bounded = dim.is_fixed() || dim.max < kLargestDim;
     tensor.sizes.push_back(bounded ? dim.max : 1);
@@ -39,40 +46,58 @@ Rope MakeBlob(const std::string& plan, const Rope& weights) {
 
 }  // namespace
 
-void AddNativeMethod(const LoweredGraph& lowered, const std::string& name,
-                     ProgramContents& program) {
-  const Plan& plan = lowered.plan;
-  schema::Method method;
-  method.name = name;
+schema::TensorType StoredTypeOf(const Plan::Tensor& constant) {
+  Shape shape(constant.sizes);
+  if (constant.layout == Layout::kPanels16) shape = kernels::PackedShape(shape);
+  return schema::TensorType::RowMajor(constant.dtype, {shape.begin(), shape.end()});
+}
+
+std::string PackingOf(const Plan::Tensor& constant) {
+  if (constant.layout == Layout::kRowMajor) return {};
+  return Text(kPanelsNote, constant.sizes[constant.sizes.size() - 2]);
+}
+
+std::optional<int64_t> PackedRows(std::string_view packing) {
+  if (!packing.starts_with(kPanelsNote)) return std::nullopt;
+  int64_t rows = 0;
+  std::from_chars(packing.data() + kPanelsNote.size(), packing.data() + packing.size(), rows);
+  return rows;
+}
+
+schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, const std::string& name,
+                            Output& output) {
+  schema::Method method{.name = name};
   schema::Instruction call{schema::Instruction::Kind::kDelegateCall};
   const auto add_argument = [&](schema::Tensor tensor) {
-    method.values.emplace_back(std::move(tensor));
-    return call.arguments.emplace_back(static_cast<int32_t>(call.arguments.size()));
+    return call.arguments.emplace_back(method.Add(std::move(tensor)));
   };
-
-  for (const uint32_t input : plan.blocks[0].inputs)
+  for (const uint32_t input : plan.blocks[0].inputs) {
     method.inputs.push_back(add_argument(Describe(plan, input)));
+  }
+
   RopeSet weights(schema::kWeightAlignment);
   std::vector<ConstantPlace> places(plan.tensors.size());
   for (uint32_t i = 0; i < plan.tensors.size(); ++i) {
-    if (!plan.tensors[i].is_constant) continue;
-    Rope bytes = ToRope(lowered.constants[i]);
-    if (plan.tensors[i].layout != Layout::kRowMajor) {
-      places[i] = {true, Check(weights.Add(bytes))};
+    const Plan::Tensor& constant = plan.tensors[i];
+    if (!constant.is_constant) continue;
+    // The plan has the names, so the program's notes need not repeat them.
+    const std::string key = output.has_data_file() ? constant.name : "";
+    if (constant.layout != Layout::kRowMajor && key.empty()) {
+      places[i] = {true, Check(weights.Add(stored[i]))};
       continue;
     }
-    schema::Tensor tensor = Describe(plan, i);
-    tensor.data_index = program.AddConstant(std::move(bytes));
+    schema::Tensor tensor{StoredTypeOf(constant)};
+    output.Store(tensor, stored[i], key, PackingOf(constant));
     places[i].position = add_argument(std::move(tensor));
   }
-  for (const uint32_t output : plan.blocks[0].outputs)
-    method.outputs.push_back(add_argument(Describe(plan, output)));
 
-  method.chains = {{call}};
-  method.delegates.push_back(
-      {std::string(schema::kNativeBackend), static_cast<uint32_t>(program.delegate_blobs.size())});
-  program.delegate_blobs.push_back(MakeBlob(EncodePlan(plan, places), weights.joined()));
-  program.methods.push_back(std::move(method));
+  for (const uint32_t result : plan.blocks[0].outputs) {
+    method.outputs.push_back(add_argument(Describe(plan, result)));
+  }
+  method.chains = {{{call}}};
+  method.delegates.push_back({std::string(schema::kNativeBackend),
+                              output.program().AddBlob(MakeBlob(EncodePlan(plan, places), weights.joined()))});
+  return method;
 }
 
 }  // namespace pteron::converter

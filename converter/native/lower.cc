@@ -12,6 +12,8 @@ namespace {
 
 class Lowering {
  public:
+  explicit Lowering(Output& output) : output_(output) {}
+
   LoweredGraph Run(const Graph& graph) {
     ForEachNode(graph.main, [&](const Node& node) { FindPackedWeights(node); });
     LowerBlock(graph.main);
@@ -27,10 +29,16 @@ class Lowering {
     }
     Check(CheckPlan(plan_));
     PlanMemoryAhead(plan_);
-    return {std::move(plan_), std::move(constants_)};
+    return {std::move(plan_), std::move(stored_)};
   }
 
  private:
+  using Identity = std::pair<Constant::Identity, std::vector<std::string>>;
+
+  static Identity IdentityOf(Value weight) {
+    return {weight->constant->identity(), weight.is_literal() ? std::vector<std::string>() : weight->sources};
+  }
+
   static bool WantsPacked(const Node& node, size_t argument) {
     return node.kernel != nullptr && node.kernel->LetterOf(argument) == 'W' &&
            node.input(argument).is_constant();
@@ -38,7 +46,7 @@ class Lowering {
 
   void FindPackedWeights(const Node& node) {
     for (size_t i = 0; i < node.arguments.size(); ++i) {
-      if (WantsPacked(node, i)) packed_.emplace(node.input(i)->constant->identity(), node.input(i));
+      if (WantsPacked(node, i)) packed_.emplace(IdentityOf(node.input(i)), node.input(i));
     }
   }
 
@@ -49,7 +57,7 @@ class Lowering {
                             tensor.is_constant() && tensor.rank() == 2 &&
                             node.arguments[1].integer() == 0;
     if (!takes_rows && !WantsPacked(node, argument)) return {};
-    const auto found = packed_.find(tensor->constant->identity());
+    const auto found = packed_.find(IdentityOf(tensor));
     return found == packed_.end() ? Value() : found->second;
   }
 
@@ -61,12 +69,10 @@ class Lowering {
     for (const Expr& dim : value.dims())
       tensor.sizes.push_back(dim.is_constant() ? dim.offset() : -1 - compiler_.Add(dim));
     tensor.is_constant = value.is_constant();
-    // Small constants are many, and their names would slow the load for nothing.
-    constexpr int64_t kSmallestNamed = 16 << 10;
-    if (tensor.is_constant && value->constant->byte_size() >= kSmallestNamed)
-      tensor.name = value->name;
-    constants_.push_back(layout == Layout::kPanels16 ? PackedPanels(value->constant)
-                                                     : value->constant);
+    Rope& bytes = stored_.emplace_back();
+    if (!tensor.is_constant) return index;
+    if (!value->sources.empty()) tensor.name = output_.UniqueKey(KeyOf(value, layout != Layout::kRowMajor));
+    bytes = ToRope(layout == Layout::kPanels16 ? PackedPanels(value->constant) : value->constant);
     return index;
   }
 
@@ -135,15 +141,16 @@ class Lowering {
   }
 
   Plan plan_;
-  std::vector<ConstantPtr> constants_;
+  Output& output_;
+  std::vector<Rope> stored_;
   shape::FormulaCompiler compiler_;
   std::map<std::pair<int64_t, Layout>, uint32_t> tensors_;
-  std::map<Constant::Identity, Value> packed_;
+  std::map<Identity, Value> packed_;
   std::map<const shape::Atom*, Plan::Symbol> sources_;
 };
 
 }  // namespace
 
-LoweredGraph LowerGraph(const Graph& graph) { return Lowering().Run(graph); }
+LoweredGraph LowerGraph(const Graph& graph, Output& output) { return Lowering(output).Run(graph); }
 
 }  // namespace pteron::converter

@@ -5,15 +5,16 @@
 
 #include "converter/graph/graph.h"
 #include "executor/plan.h"
+#include "converter/output.h"
 
 namespace pteron::converter {
 
 struct LoweredGraph {
   Plan plan;  // checked, with its memory planned if it is fixed; its constants have no data
-  // For each tensor of the plan, its stored elements, or null.
-  std::vector<ConstantPtr> constants;
+  std::vector<Rope> stored;  // the bytes of each constant, by tensor
 };
 
-LoweredGraph LowerGraph(const Graph& graph);
+// Weights are named by keys that are new to `output`.
+LoweredGraph LowerGraph(const Graph& graph, Output& output);
 
 }  // namespace pteron::converter

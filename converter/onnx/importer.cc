@@ -12,6 +12,18 @@ constexpr int64_t kBaseBudget = 500'000;
 constexpr int64_t kBudgetPerNode = 16;
 constexpr size_t kNodesNamed = 5;
 
+// Some exporters keep their weights in Constant nodes. PyTorch's stores equal weights once, and
+// makes the others by Identity: each is a weight of its own, since training would part them.
+Value AsWeight(const NodeProto& node, Value result) {
+  if (!result.is_constant()) return result;
+  const bool is_copy = node.op_type == "Identity" && !result->sources.empty() && result.graph().swappable_weights;
+  const bool is_data = result.rank() > 0 && (result.rank() > 1 || result.dtype() != DType::kInt64);
+  if (!is_copy && (node.op_type != "Constant" || !is_data)) return result;
+  if (is_copy) result = result.graph().NewConstant(result->constant);
+  result->sources = {std::string(node.outputs[0])};
+  return result;
+}
+
 class Nesting {
  public:
   explicit Nesting(int& depth) : depth_(depth) {
@@ -96,7 +108,6 @@ Value Importer::ConstantOf(const TensorProto& tensor) {
   Value& constant = constants_[&tensor];
   if (!constant) {
     constant = graph_.NewConstant(tensors_.Read(tensor));
-    constant->name = tensor.name;
   }
   return constant;
 }
@@ -106,7 +117,9 @@ Value Importer::Find(const Scope& scope, Name name) {
   for (const Scope* at = &scope; at != nullptr; at = at->parent) {
     if (const auto value = at->values.find(name); value != at->values.end()) return value->second;
     if (const auto tensor = at->initializers.find(name); tensor != at->initializers.end()) {
-      return ConstantOf(*tensor->second);
+      const Value weight = ConstantOf(*tensor->second);
+      weight->sources = {std::string(name)};
+      return weight;
     }
   }
   Fail("the value ", Quoted(name), " is used, but nothing makes it");
@@ -145,8 +158,7 @@ void Importer::Bind(const NodeProto& node, const Values& results, Scope& scope) 
     if (node.outputs[i].empty()) continue;
     if (i >= results.size() || !results[i])
       Refuse("its output ", i, ", ", Quoted(node.outputs[i]), ", is not supported");
-    if (results[i].is_constant() && results[i]->name.empty()) results[i]->name = node.outputs[i];
-    scope.values[node.outputs[i]] = results[i];
+    scope.values[node.outputs[i]] = AsWeight(node, results[i]);
   }
 }
 

@@ -44,7 +44,7 @@ Results Range(const Context& c) {
     count = ReadScalar(Maximum(steps, ScalarLike(steps, 0)), {0, kLargestDim});
   }
   const Value offsets = Arange(c.graph(), count, start.dtype()) * delta;
-  return KnownScalar(start) == 0 ? offsets : offsets + start;
+  return SettingOf(start) == 0 ? offsets : offsets + start;
 }
 
 // Column minus row, for each element of a matrix.

@@ -70,7 +70,7 @@ Results Shrink(const Context& c) {
 Results Dropout(const Context& c) {
   if (const Value training = c.Setting(2)) {
     const Value drops = c.Setting(1) ? And(training, Cast(c[1], DType::kBool)) : training;
-    if (KnownScalar(drops) == 1) Refuse("random dropout in training mode is not supported");
+    if (SettingOf(drops) == 1) Refuse("random dropout in training mode is not supported");
     Require(Not(drops), "random dropout in training mode is not supported");
   }
   if (!c.Wants(1)) return c[0];

@@ -16,7 +16,7 @@ Expr WholePart(Value size) { return ReadScalar(Cast(size, DType::kInt64), kSizeR
 Expr ScaledSize(Expr size, Value scale) {
   // With a scale such as 2 or 0.25 the product is exact, so it can stay an expression.
   constexpr int64_t kDenominator = 64;
-  const double numerator = KnownScalar(scale).value_or(0) * kDenominator;
+  const double numerator = SettingOf(scale).value_or(0) * kDenominator;
   if (numerator >= 1 && numerator <= 1024 * kDenominator && numerator == std::floor(numerator)) {
     return FloorDiv(size * static_cast<int64_t>(numerator), kDenominator);
   }
@@ -82,10 +82,10 @@ Results Resize(const Context& c) {
     if (coordinates == "tf_crop_and_resize" && c.Setting(1)) {
       region = Cast(Pick(View(c[1], {2, std::ssize(axes)}), 1, i), DType::kFloat32);
     }
-    if (size == x.dim(axis) && !region && (!scale || KnownScalar(scale) == 1)) continue;
+    if (size == x.dim(axis) && !region && (!scale || SettingOf(scale) == 1)) continue;
     std::string_view mode = kind == 3 ? "cubic" : "linear";
     if (kind == 0 && !legacy) mode = c.String("nearest_mode", "round_prefer_floor");
-    if (kind == 0 && legacy) mode = KnownScalar(scale).value_or(1) < 1 ? "ceil" : "floor";
+    if (kind == 0 && legacy) mode = SettingOf(scale).value_or(1) < 1 ? "ceil" : "floor";
     Dims dims = x.dims();
     dims[axis] = size;
     x = Emit("pteron::resize",

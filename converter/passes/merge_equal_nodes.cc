@@ -23,7 +23,7 @@ void AppendExprs(std::string& key, const Dims& exprs) {
 // Scalars count by value, since exporters repeat them. Weights count by identity: which of them
 // happen to be equal must not shape the plan.
 void AppendTensor(std::string& key, Value tensor) {
-  const bool by_value = tensor.is_constant() && tensor.element_count() == 1;
+  const bool by_value = tensor.is_literal() && tensor.element_count() == 1;
   AppendBits(key, by_value ? int64_t{-1} - tensor.rank() : tensor->id);
   AppendBits(key, tensor.dtype());
   if (by_value) key += AsText(tensor->constant->ReadAll());

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "pteron/program.h"
 #include "pteron/tensor.h"
+#include "pteron/progress.h"
 
 namespace pteron {
 
@@ -28,6 +29,10 @@ struct ConvertOptions {
   std::map<std::string, std::vector<int64_t>> shapes;
   // Inputs that become constants, so that the program no longer takes them.
   std::map<std::string, TensorView> constants;
+  // A .ptd file to hold the weights. The program then runs with that of any conversion of the same
+  // architecture.
+  std::string external_weights;
+  Progress progress;
 };
 
 struct ConvertReport {
@@ -45,6 +50,8 @@ struct ConvertReport {
 
   Signature signature;
   uint64_t file_size = 0;
+  uint64_t data_size = 0;  // of the external weights
+  int64_t tensor_count = 0;  // if only weights were converted; there is then no signature
   std::vector<std::string> warnings;
 
   std::vector<Phase> phases;
@@ -55,7 +62,8 @@ struct ConvertReport {
   std::map<std::string, int64_t> rules_fired;
 };
 
-// Converts the ONNX model at `input`. Memory use does not grow with the weights. `output` is
+// Converts an ONNX model to a program; safetensors, their shard index or GGUF to .ptd; or .ptd to
+// safetensors. The format of `input` is told from its content. Memory use does not grow with the weights. `output` is
 // replaced whole, or on any error left as it was. The same input and options give the same bytes.
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
                                       const ConvertOptions& options = {});

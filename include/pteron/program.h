@@ -10,6 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "pteron/tensor.h"
+#include "pteron/extensions.h"
+#include "pteron/metadata.h"
+#include "pteron/source.h"
 
 namespace pteron {
 
@@ -38,17 +41,30 @@ struct Signature {
   std::vector<TensorSpec> outputs;
 };
 
+struct OpenOptions {
+  LoadMode mode = LoadMode::kMap;
+  // The .ptd files that hold the program's external tensors. They are loaded in the same mode.
+  std::vector<Source> data;
+  // Reads every page of each file that has a checksum.
+  bool verify_checksums = false;
+  Extensions extensions;
+};
+
 // A mapped and validated file. It is immutable, cheap to copy, and safe to share among threads.
 // The mapping lives as long as any copy, or any session made from one.
 class Program {
  public:
-  // Reads no weight. Errors name the file, the place and the cause.
-  static absl::StatusOr<Program> Open(const std::string& path);
+  // By default it reads no weight. Errors name the file, the place and the cause. A method that
+  // cannot run, for want of an operator, a backend or a data file, fails only when it is asked for.
+  static absl::StatusOr<Program> Open(const Source& source, const OpenOptions& options = {});
 
   std::vector<std::string> method_names() const;
 
   // An empty name means "forward", or the only method. Fails if Pteron cannot run the method.
   absl::StatusOr<Signature> signature(std::string_view method = {}) const;
+
+  // Its tensors point into the program.
+  Metadata metadata() const;
 
   // The header's thread count: 0 for "choose at load", and empty if the file records none.
   std::optional<uint32_t> recorded_threads() const;

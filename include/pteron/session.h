@@ -1,7 +1,11 @@
 // Running a method of a program.
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -10,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "pteron/program.h"
 #include "pteron/tensor.h"
+#include "pteron/thread_pool.h"
 
 namespace pteron {
 
@@ -19,8 +24,23 @@ struct SessionOptions {
   // Includes the calling thread, so 1 creates none. With 0 the file's header decides, or else the
   // number of usable CPUs; neither is allowed to exceed that number.
   int threads = 0;
+  // A ThreadPool to share, or the app's own executor. The session uses no more of its threads than
+  // it would have created; if neither `threads` nor the header gives a count, it uses all.
+  std::shared_ptr<Executor> executor;
+  // Caps the bytes of arenas and scratch space. It is checked before each is mapped.
+  int64_t memory_limit = std::numeric_limits<int64_t>::max();
+  // Caps the loop iterations and backward jumps of one run, so that no file can run for ever.
+  int64_t iteration_limit = 10'000'000;
   // Whether to time each operator.
   bool profile = false;
+};
+
+struct RunOptions {
+  // If given, one buffer for each output, at least as large. The results are then in these. They
+  // are written last, so an output may replace an input, as streaming state does.
+  std::span<const std::span<std::byte>> outputs;
+  // Any thread may set this, and the run then ends with kCancelled before its next operator.
+  const std::atomic<bool>* cancel = nullptr;
 };
 
 // Totals over all runs so far.
@@ -35,7 +55,8 @@ struct OperatorProfile {
 };
 
 // The memory and the threads for running one method. Use it from one thread at a time; any number
-// of sessions may run at once on one program.
+// of sessions may run at once on one program. State that a method keeps between runs, such as a
+// KV cache, belongs to the session.
 class Session {
  public:
   static absl::StatusOr<Session> Create(const Program& program, const SessionOptions& options = {});
@@ -48,10 +69,17 @@ class Session {
   // next run, to which they may be passed as inputs; a result that merely repeats an input may
   // point into it. Memory is planned when a shape changes; otherwise a run allocates nothing.
   // After an error the session can be used again.
-  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs);
+  absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs,
+                                                  const RunOptions& options = {});
+  absl::StatusOr<std::span<const TensorView>> Run(std::initializer_list<TensorView> inputs,
+                                                  const RunOptions& options = {}) {
+    return Run(std::span(inputs.begin(), inputs.size()), options);
+  }
 
   const Signature& signature() const;
-  int thread_count() const;
+  ThreadCount threads() const;
+  // What counts against the memory limit so far.
+  int64_t reserved_bytes() const;
   // In the order of the plan. Empty unless the options asked for it.
   std::vector<OperatorProfile> profile() const;
 

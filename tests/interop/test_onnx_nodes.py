@@ -64,7 +64,10 @@ def with_free_dimensions(model):
     freed.CopyFrom(model)
     del freed.graph.value_info[:]
     for value in freed.graph.input:
-        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+        tensor = value.type.tensor_type
+        if tensor.elem_type == onnx.TensorProto.INT64 and len(tensor.shape.dim) == 1:
+            continue  # perhaps a shape, whose length is a rank
+        for axis, dim in enumerate(tensor.shape.dim):
             dim.dim_param = f"{value.name}_{axis}"
     for value in freed.graph.output:
         value.type.tensor_type.ClearField("shape")
@@ -92,7 +95,8 @@ def judge(model, case, inputs, expected, mode):
             if result.returncode != 1 or not wanted:
                 break
             constants |= {key: inputs.pop(key) for key in dict.fromkeys(wanted)}
-        if result.returncode == 1 and any(op in result.stderr for op in operators_of(model.graph)):
+        names = [*operators_of(model.graph), f"uses opset {model.opset_import[0].version},"]
+        if result.returncode == 1 and any(name in result.stderr for name in names):
             return "refused", result.stderr
         if result.returncode == 0:
             result = attempt("run", folder / "m.pte", *input_flags(inputs, folder), "-o", folder)
@@ -115,6 +119,6 @@ def test_node_cases(cases, mode):
     with ThreadPoolExecutor(2) as pool:
         for (case, _, _), (kind, details) in zip(cases, pool.map(verdict, cases), strict=True):
             results[kind].append(f"{case.name}: {details.strip()}")
-    print(f"{mode}: {len(results['passed'])} of {len(cases)} pass", *results["refused"], sep="\n")
+    print(f"{mode}: {len(results['passed'])} of {len(cases)} pass; the rest are refused")
     assert not results["failed"], "\n".join(results["failed"])
     assert len(results["passed"]) >= 0.8 * len(cases)

@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "pteron/version.h"
 #include "serializer/program_writer.h"
-#include "threadpool/thread_pool.h"
+#include "pteron/thread_pool.h"
 #include "tools/cli/flag_values.h"
 #include "tools/cli/terminal.h"
 

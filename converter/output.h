@@ -1,0 +1,55 @@
+// A program on its way to the disk, with or without a data file.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "serializer/data_writer.h"
+#include "serializer/program_writer.h"
+
+namespace pteron::converter {
+
+class Output {
+ public:
+  // Creates the files at once, so that one that cannot be written shows before the work. With an
+  // empty `data_path`, weights stay in the program.
+  static absl::StatusOr<Output> Create(const std::string& program_path, const std::string& data_path,
+                                       const ProgramLayout& layout);
+
+  ProgramContents& program() { return program_; }
+  bool has_data_file() const { return data_file_ != nullptr; }
+
+  // Makes `tensor` a constant with these bytes. With a data file, one that has a key goes there; a
+  // key stands for one tensor, so only its first bytes are stored. `packing` is the note for it.
+  void Store(schema::Tensor& tensor, Rope bytes, const std::string& key, const std::string& packing = {});
+  // Bytes that delegates look up by key.
+  void StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type, Rope bytes);
+
+  // `wish`, or that with a suffix if an earlier call returned it.
+  std::string UniqueKey(const std::string& wish);
+
+  // Writes both files in full before it puts either in place.
+  absl::Status Write(const Progress& progress);
+  uint64_t program_size() const { return program_size_; }
+  uint64_t data_size() const { return data_size_; }
+
+ private:
+  Output() = default;
+
+  std::string path_;
+  ProgramLayout layout_;
+  ProgramContents program_;
+  DataContents data_;
+  std::set<std::string> stored_keys_;
+  std::map<std::string, int> key_uses_;
+  std::unique_ptr<AtomicFile> program_file_;
+  std::unique_ptr<AtomicFile> data_file_;
+  uint64_t program_size_ = 0;
+  uint64_t data_size_ = 0;
+};
+
+// Whether the two paths name one file, now or once it is written.
+bool IsSameFile(const std::string& a, const std::string& b);
+
+}  // namespace pteron::converter

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "loader/tensor_file.h"
+
+namespace pteron::converter {
+
+// Reads `result.file`, a GGUF file of version 1 to 3. Shapes become outermost first. Metadata
+// becomes text, with arrays as JSON.
+absl::Status ReadGguf(TensorFile& result);
+
+}  // namespace pteron::converter

@@ -1,0 +1,29 @@
+// Files that hold only tensors: .ptd, safetensors and GGUF.
+#pragma once
+
+#include <string>
+
+#include "cord/rope.h"
+#include "loader/tensor_file.h"
+#include "pteron/progress.h"
+#include "schema/file_format.h"
+
+namespace pteron::converter {
+
+bool IsWeightFormat(schema::FileFormat format);
+
+// Reads any of them, or the JSON index of sharded safetensors, and none of the data. Errors start
+// with the path.
+absl::StatusOr<TensorFile> LoadWeightFile(const SharedBytes& file, const std::string& path);
+
+enum class WeightFormat { kData, kSafetensors };
+
+// Tensors whose type the format lacks are refused, all by name. Returns the file's size.
+absl::StatusOr<uint64_t> WriteWeightFile(const TensorFile& weights, WeightFormat format,
+                                         const std::string& path, uint64_t alignment,
+                                         const Progress& progress);
+
+// The elements of a tensor that has a type, in row-major order.
+Rope RowMajorBytes(const NamedTensor& tensor);
+
+}  // namespace pteron::converter

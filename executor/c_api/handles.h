@@ -1,0 +1,40 @@
+// What the C API's handles hold, and how its functions fail.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "base/status.h"
+#include "pteron/c_api.h"
+#include "pteron/session.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct pteron_error {
+  int code;
+  std::string message;
+};
+
+struct pteron_program {
+  pteron::Program program;
+  std::vector<std::string> method_names = program.method_names();
+  pteron::Metadata metadata = program.metadata();
+  std::map<const std::string*, int64_t> string_lengths;  // as the shapes of those metadata values
+};
+
+struct pteron_pool {
+  std::shared_ptr<pteron::ThreadPool> pool;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace pteron::c_api {
+
+// Runs `body` unless one of `required` is null, and turns its status or exception into an error.
+pteron_error* Guard(std::initializer_list<const void*> required,
+                    absl::FunctionRef<absl::Status()> body) noexcept;
+
+// For a body that can fail only by throwing.
+pteron_error* Set(std::initializer_list<const void*> required, absl::FunctionRef<void()> body) noexcept;
+
+pteron_tensor ToC(const TensorView& tensor);
+
+}  // namespace pteron::c_api

@@ -1,0 +1,19 @@
+// Methods that are one call of the native delegate.
+#pragma once
+
+#include "executor/plan.h"
+#include "executor/runner.h"
+#include "loader/external_data.h"
+
+namespace pteron {
+
+bool IsNativeMethod(const schema::Method& method);
+
+// The checked plan of such a method, pointing into the files. Without `data`, external tensors are
+// given no address, so the plan can be read but not run.
+absl::StatusOr<Plan> DecodeNativeMethod(const ProgramFile& file, const schema::Method& method,
+                                        const ExternalData* data);
+
+std::unique_ptr<RunnableMethod> MethodOfPlan(Plan plan);
+
+}  // namespace pteron

@@ -1,0 +1,87 @@
+// What a session drives, whichever way its method is written.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/pages.h"
+#include "pteron/session.h"
+#include "threadpool/team.h"
+
+namespace pteron {
+
+// A session's threads and limits, shared by its runner and the delegates within that.
+class RunContext {
+ public:
+  RunContext(Team threads, const SessionOptions& options)
+      : team(threads),
+        profile(options.profile),
+        memory_limit_(options.memory_limit),
+        iteration_limit_(options.iteration_limit) {}
+
+  // As Pages::Reserve, within the memory limit.
+  absl::Status Reserve(Pages& pages, int64_t size, int64_t keep = 0);
+  int64_t reserved_bytes() const { return reserved_; }
+
+  void BeginRun(const std::atomic<bool>* cancel) {
+    cancel_ = cancel;
+    iterations_ = 0;
+  }
+  bool cancelled() const { return cancel_ != nullptr && cancel_->load(std::memory_order_relaxed); }
+  static absl::Status Cancellation();
+  // For each pass through a loop. Fails at the limit, or if the run is cancelled.
+  absl::Status CountIteration();
+
+  const Team team;
+  const bool profile;
+
+ private:
+  int64_t memory_limit_;
+  int64_t iteration_limit_;
+  int64_t reserved_ = 0;
+  int64_t iterations_ = 0;
+  const std::atomic<bool>* cancel_ = nullptr;
+};
+
+// The changing state of one run after another.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  // Plans what can be planned before any input is seen.
+  virtual absl::Status PlanAhead() = 0;
+  // As Session::Run.
+  virtual absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs) = 0;
+  virtual void AppendProfile(std::vector<OperatorProfile>& profile) const = 0;
+};
+
+// A method that has passed its checks. It is immutable, and points into its file.
+class RunnableMethod {
+ public:
+  virtual ~RunnableMethod() = default;
+
+  virtual Signature MakeSignature(const std::string& name) const = 0;
+  // The method and the context must outlive the result.
+  virtual std::unique_ptr<Runner> NewRunner(RunContext& context) const = 0;
+};
+
+// Adds its lifetime, and one call, to a profile entry.
+class ProfileTimer {
+ public:
+  explicit ProfileTimer(OperatorProfile& totals) : totals_(totals) {}
+  ProfileTimer(const ProfileTimer&) = delete;
+  ProfileTimer& operator=(const ProfileTimer&) = delete;
+  ~ProfileTimer() {
+    totals_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    totals_.calls += 1;
+  }
+
+ private:
+  OperatorProfile& totals_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace pteron

@@ -1,0 +1,153 @@
+#include "executor/stock/calls.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "base/status.h"
+
+namespace pteron::stock {
+namespace {
+
+using Kind = Slot::Kind;
+
+class TableCall final : public CustomCall {
+ public:
+  TableCall(std::span<const int32_t> arguments, ValueTable& values, const Team& team)
+      : arguments_(arguments), values_(values), team_(team) {}
+
+  size_t argument_count() const override { return arguments_.size(); }
+
+  absl::StatusOr<TensorView> Input(size_t i) const override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kTensor, Kind::kTensor, "a tensor"));
+    PTERON_ASSIGN_OR_RETURN(const LiveTensor* live, values_.Readable(arguments_[i]));
+    return live->tensor.view();
+  }
+
+  absl::StatusOr<int64_t> Integer(size_t i) const override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kInt, Kind::kBool, "an integer"));
+    return values_[arguments_[i]].integer;
+  }
+
+  absl::StatusOr<double> Real(size_t i) const override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kDouble, Kind::kInt, "a number"));
+    return values_[arguments_[i]].AsReal();
+  }
+
+  absl::StatusOr<std::vector<int64_t>> Integers(size_t i) const override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kIntList, Kind::kIntList, "a list of integers"));
+    ListStorage storage;
+    PTERON_RETURN_IF_ERROR(values_.Bind(arguments_[i], storage).status());
+    return std::move(storage.integers);
+  }
+
+  absl::StatusOr<std::string_view> String(size_t i) const override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kString, Kind::kString, "a string"));
+    return std::get<std::string>(*values_[arguments_[i]].literal);
+  }
+
+  absl::StatusOr<void*> Output(size_t i, DType dtype, std::span<const int64_t> shape) override {
+    PTERON_RETURN_IF_ERROR(Expect(i, Kind::kTensor, Kind::kTensor, "a tensor"));
+    PTERON_REQUIRE(shape.size() <= kMaxRank, "argument ", i, " cannot have rank ", shape.size());
+    LiveTensor& live = *values_[arguments_[i]].tensor;
+    const absl::Status status = values_.PrepareForWriting(live, dtype, Shape(shape));
+    if (!status.ok()) return At(Text("argument ", i), status);
+    return live.tensor.data;
+  }
+
+  void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> body) const override {
+    team_.ParallelFor(tasks, [&](int64_t task, int) { body(task); });
+  }
+
+ private:
+  absl::Status Expect(size_t i, Kind kind, Kind other, std::string_view noun) const {
+    PTERON_REQUIRE(i < arguments_.size() && (values_[arguments_[i]].kind == kind ||
+                                             values_[arguments_[i]].kind == other),
+                   "argument ", i, " is not ", noun);
+    return absl::OkStatus();
+  }
+
+  std::span<const int32_t> arguments_;
+  ValueTable& values_;
+  const Team& team_;
+};
+
+}  // namespace
+
+size_t ArgumentCountOf(const kernels::Kernel& kernel) {
+  const bool in_place = kernel.trait == kernels::Trait::kInPlace;
+  return kernel.input_count() + (in_place ? 0 : kernel.output_letters().size()) + 1;
+}
+
+absl::Status KernelCaller::CollectOutputs(std::span<const int32_t> arguments) {
+  targets_.clear();
+  for (const int32_t& index : arguments) {
+    const auto* list = std::get_if<schema::TensorList>(values_[index].literal);
+    for (const int32_t item : list != nullptr ? std::span(list->items) : std::span(&index, 1)) {
+      PTERON_REQUIRE(item >= 0, "an output is absent");
+      PTERON_ASSIGN_OR_RETURN(targets_.emplace_back(), values_.TensorAt(item));
+    }
+  }
+  // The kernel plans on copies, so that a shape that does not fit never reaches the table.
+  results_.clear();
+  for (const LiveTensor* target : targets_) results_.push_back(target->tensor);
+  result_pointers_.clear();
+  for (Tensor& result : results_) result_pointers_.push_back(&result);
+  return absl::OkStatus();
+}
+
+absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const int32_t> arguments,
+                                OperatorProfile& totals) {
+  const size_t inputs = kernel.input_count();
+  bound_.resize(inputs);
+  lists_.resize(std::max(lists_.size(), inputs));
+  for (size_t i = 0; i < inputs; ++i) {
+    PTERON_ASSIGN_OR_RETURN(bound_[i], values_.Bind(arguments[i], lists_[i]));
+  }
+  PTERON_RETURN_IF_ERROR(CollectOutputs(kernel.trait == kernels::Trait::kInPlace
+                                            ? arguments.first(1)
+                                            : arguments.subspan(inputs, arguments.size() - inputs - 1)));
+  PTERON_RETURN_IF_ERROR(kernel.CheckSignature(bound_, result_pointers_));
+  kernels::Call planning = kernels::Call::ForPlanning(bound_, result_pointers_);
+  PTERON_RETURN_IF_ERROR(kernel.function(planning));
+
+  int64_t elements = 0;
+  for (size_t i = 0; i < targets_.size(); ++i) {
+    Tensor& target = targets_[i]->tensor;
+    // Were an input to change its shape now, the plan would no longer hold for it.
+    const auto is_target = [&](const kernels::Argument& argument) {
+      return argument.tensor == &target || std::ranges::count(argument.tensors, &target) > 0;
+    };
+    PTERON_REQUIRE(target.shape == results_[i].shape || std::ranges::none_of(bound_, is_target),
+                   "output ", i, " is also an input, of another shape");
+    const absl::Status status = values_.PrepareForWriting(*targets_[i], results_[i].dtype, results_[i].shape);
+    if (!status.ok()) return At(Text("output ", i), status);
+    results_[i].data = target.data;
+    elements += results_[i].element_count();
+  }
+  if (elements == 0 && !targets_.empty()) return absl::OkStatus();
+  if (context_.profile && !results_.empty()) {
+    totals.flops += 2.0 * static_cast<double>(planning.products_per_element()) * static_cast<double>(elements);
+    for (const Tensor& result : results_) totals.bytes += static_cast<double>(result.byte_size());
+    for (const kernels::Argument& argument : bound_) {
+      if (argument.tensor != nullptr) totals.bytes += static_cast<double>(argument.tensor->byte_size());
+    }
+    totals.result = Text(results_[0].dtype, results_[0].shape);
+  }
+  PTERON_RETURN_IF_ERROR(
+      context_.Reserve(scratch_, planning.scratch_size().Total(context_.team.size())));
+  kernels::Call call = kernels::Call::ForRunning(bound_, result_pointers_, context_.team,
+                                                 planning.scratch_size(), scratch_.data());
+  return kernel.function(call);
+}
+
+absl::Status CallCustom(const CustomFunction& function, std::span<const int32_t> arguments,
+                        ValueTable& values, const RunContext& context) {
+  TableCall call(arguments, values, context.team);
+  try {
+    return function(call);
+  } catch (const std::exception& error) {
+    return MakeError(absl::StatusCode::kUnknown, {"it threw an exception: ", error.what()});
+  }
+}
+
+}  // namespace pteron::stock

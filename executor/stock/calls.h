@@ -1,0 +1,41 @@
+// Calling kernels and custom code on a stock method's values.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "executor/stock/value_table.h"
+#include "pteron/extensions.h"
+
+namespace pteron::stock {
+
+// An instruction that calls a kernel has its inputs, its outputs, and one more for the result.
+size_t ArgumentCountOf(const kernels::Kernel& kernel);
+
+// Binds, plans and runs one call after another. Its lists keep their room, so that only a first
+// run allocates.
+class KernelCaller {
+ public:
+  KernelCaller(ValueTable& values, RunContext& context) : values_(values), context_(context) {}
+
+  // Adds to the flops and bytes of `totals`, if the session is profiled.
+  absl::Status Call(const kernels::Kernel& kernel, std::span<const int32_t> arguments,
+                    OperatorProfile& totals);
+
+ private:
+  absl::Status CollectOutputs(std::span<const int32_t> arguments);
+
+  ValueTable& values_;
+  RunContext& context_;
+  std::vector<kernels::Argument> bound_;
+  std::vector<ListStorage> lists_;
+  std::vector<LiveTensor*> targets_;
+  std::vector<Tensor> results_;
+  std::vector<Tensor*> result_pointers_;
+  Pages scratch_;
+};
+
+absl::Status CallCustom(const CustomFunction& function, std::span<const int32_t> arguments,
+                        ValueTable& values, const RunContext& context);
+
+}  // namespace pteron::stock

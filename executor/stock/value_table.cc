@@ -1,0 +1,141 @@
+#include "executor/stock/value_table.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/status.h"
+
+namespace pteron::stock {
+namespace {
+
+using Kind = Slot::Kind;
+
+Slot SlotOf(const schema::Value& value) {
+  const auto slot = [&]<typename T>(const T& held) -> Slot {
+    if constexpr (std::is_same_v<T, int64_t>) return {Kind::kInt, held};
+    if constexpr (std::is_same_v<T, bool>) return {Kind::kBool, held ? 1 : 0};
+    if constexpr (std::is_same_v<T, double>) return {Kind::kDouble, 0, held};
+    Kind kind = Kind::kNone;
+    if (std::is_same_v<T, schema::Tensor>) kind = Kind::kTensor;
+    if (std::is_same_v<T, std::string>) kind = Kind::kString;
+    if (std::is_same_v<T, schema::TensorList>) kind = Kind::kTensorList;
+    if (std::is_same_v<T, std::vector<double>>) kind = Kind::kDoubleList;
+    if (std::is_same_v<T, schema::IntList> || std::is_same_v<T, std::vector<bool>>) kind = Kind::kIntList;
+    return {.kind = kind, .literal = &value};
+  };
+  return std::visit(slot, value);
+}
+
+}  // namespace
+
+void ValueTable::InitializeTensor(const schema::Tensor& declared, const std::byte* stored,
+                                          LiveTensor& live) {
+  live.declared = &declared;
+  live.tensor = {declared.dtype, Layout::kRowMajor, Shape(declared.sizes)};
+  if (declared.placement) {
+    live.tensor.data = arenas_[declared.placement->arena].data() + declared.placement->offset;
+    live.capacity = live.tensor.byte_size();
+    if (stored != nullptr) std::memcpy(live.tensor.data, stored, live.capacity);
+  } else if (declared.external || declared.is_constant()) {
+    live.tensor.data = const_cast<std::byte*>(stored);
+    live.is_constant = true;
+  }
+}
+
+absl::Status ValueTable::Initialize(std::span<const std::byte* const> stored) {
+  arenas_.resize(method_.arena_sizes.size());
+  for (size_t i = 1; i < arenas_.size(); ++i) {
+    PTERON_RETURN_IF_ERROR(context_.Reserve(arenas_[i], method_.arena_sizes[i]));
+  }
+  tensors_.reserve(std::ranges::count_if(method_.values, [](const schema::Value& value) {
+    return std::holds_alternative<schema::Tensor>(value);
+  }));
+  for (size_t i = 0; i < method_.values.size(); ++i) {
+    Slot& slot = slots_.emplace_back(SlotOf(method_.values[i]));
+    if (slot.kind != Kind::kTensor) continue;
+    slot.tensor = &tensors_.emplace_back();
+    InitializeTensor(std::get<schema::Tensor>(method_.values[i]), stored[i], *slot.tensor);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LiveTensor*> ValueTable::TensorAt(int32_t index) const {
+  PTERON_REQUIRE(slots_[index].kind == Kind::kTensor, "value ", index, " is not a tensor");
+  return slots_[index].tensor;
+}
+
+absl::StatusOr<LiveTensor*> ValueTable::Readable(int32_t index) const {
+  PTERON_ASSIGN_OR_RETURN(LiveTensor* const live, TensorAt(index));
+  PTERON_REQUIRE(live->tensor.data != nullptr || live->tensor.element_count() == 0, "value ", index,
+                 " is read before anything has written it");
+  return live;
+}
+
+absl::StatusOr<kernels::Argument> ValueTable::Bind(int32_t index, ListStorage& storage) const {
+  const Slot& slot = slots_[index];
+  kernels::Argument argument{.kind = slot.kind, .integer = slot.integer, .real = slot.real};
+  if (slot.kind == Kind::kTensor) {
+    PTERON_ASSIGN_OR_RETURN(LiveTensor* const live, Readable(index));
+    argument.tensor = &live->tensor;
+  } else if (slot.kind == Kind::kString) {
+    argument.text = std::get<std::string>(*slot.literal);
+  } else if (slot.kind == Kind::kDoubleList) {
+    argument.reals = std::get<std::vector<double>>(*slot.literal);
+  } else if (slot.kind == Kind::kIntList) {
+    storage.integers.clear();
+    if (const auto* flags = std::get_if<std::vector<bool>>(slot.literal)) {
+      storage.integers.assign(flags->begin(), flags->end());
+    } else {
+      for (const int64_t item : std::get<schema::IntList>(*slot.literal).items) {
+        PTERON_REQUIRE(slots_[item].kind == Kind::kInt, "value ", item, " is not an integer");
+        storage.integers.push_back(slots_[item].integer);
+      }
+    }
+    argument.integers = storage.integers;
+  } else if (slot.kind == Kind::kTensorList) {
+    storage.tensors.clear();
+    for (const int32_t item : std::get<schema::TensorList>(*slot.literal).items) {
+      Tensor*& entry = storage.tensors.emplace_back();
+      if (item < 0 || slots_[item].kind == Kind::kNone) continue;
+      PTERON_ASSIGN_OR_RETURN(LiveTensor* const live, Readable(item));
+      entry = &live->tensor;
+    }
+    argument.tensors = storage.tensors;
+  }
+  return argument;
+}
+
+absl::Status ValueTable::CheckShape(const LiveTensor& live, DType dtype, const Shape& shape) {
+  const schema::Tensor& declared = *live.declared;
+  const bool is_static = declared.dynamism == schema::Dynamism::kStatic;
+  const std::optional<int64_t> size = CheckedByteSize(dtype, shape.span());
+  // Like the stock runtime, hold only the number of elements to the bound, not each dimension.
+  const bool fits = is_static ? std::ranges::equal(shape, declared.sizes)
+                              : size && static_cast<uint64_t>(*size) <= declared.byte_size();
+  PTERON_REQUIRE(fits && dtype == declared.dtype && shape.span().size() == declared.sizes.size(),
+                 "it is ", dtype, shape, ", but must be ", is_static ? "" : "at most ",
+                 declared.dtype, declared.sizes);
+  PTERON_REQUIRE(!live.is_constant, "it would overwrite a constant");
+  return absl::OkStatus();
+}
+
+absl::Status ValueTable::PrepareForWriting(LiveTensor& live, DType dtype, const Shape& shape) {
+  PTERON_RETURN_IF_ERROR(CheckShape(live, dtype, shape));
+  const auto size = static_cast<int64_t>(TensorView{dtype, shape.span()}.byte_size());
+  if (size > live.capacity) {
+    // All at once, so that it never moves under a view of it.
+    const auto most = static_cast<int64_t>(live.declared->byte_size());
+    PTERON_RETURN_IF_ERROR(context_.Reserve(live.own, most));
+    live.tensor.data = live.own.data();
+    live.capacity = most;
+  }
+  live.tensor.shape = shape;
+  return absl::OkStatus();
+}
+
+bool ValueTable::Owns(const void* data) const {
+  const auto holds = [&](const Pages& pages) { return pages.Holds(data); };
+  return std::ranges::any_of(arenas_, holds) || std::ranges::any_of(tensors_, holds, &LiveTensor::own);
+}
+
+}  // namespace pteron::stock

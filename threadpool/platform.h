@@ -1,0 +1,31 @@
+// What the pool needs from the operating system. One source file serves Linux, and another any
+// POSIX system.
+#pragma once
+
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "pteron/thread_pool.h"
+
+namespace pteron::platform {
+
+struct CpuLimits {
+  static constexpr int kUnknown = std::numeric_limits<int>::max();
+
+  int online = 1;
+  int affinity = kUnknown;
+  int quota = kUnknown;        // of the cgroup, rounded up
+  int performance = kUnknown;  // within the affinity mask, if the cores differ
+};
+
+CpuLimits QueryCpuLimits(bool with_core_types);
+
+// These are about the calling thread.
+std::vector<int> AllowedCpus();
+absl::Status RestrictToCpus(std::span<const int> cpus);
+absl::Status SetPriority(ThreadPoolOptions::Priority priority);
+void NameThread(const char* name);
+
+}  // namespace pteron::platform
