@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <algorithm>
+#include <cerrno>
 
+#include "absl/functional/function_ref.h"
 #include "base/pages.h"
 #include "base/status.h"
-#include "absl/functional/function_ref.h"
 
 namespace pteron {
 namespace {
@@ -91,7 +91,8 @@ void Prefetch(Bytes bytes) {
   posix_madvise(const_cast<std::byte*>(bytes.data()) - lead, lead + bytes.size(),
                 POSIX_MADV_WILLNEED);
   const volatile std::byte* const start = bytes.data();
-  for (size_t at = 0; at < bytes.size(); at += page) [[maybe_unused]] const std::byte touched = start[at];
+  for (size_t at = 0; at < bytes.size(); at += page)
+    [[maybe_unused]] const std::byte touched = start[at];
 }
 
 absl::StatusOr<SharedBytes> Lock(const SharedBytes& shared) {
@@ -101,8 +102,9 @@ absl::StatusOr<SharedBytes> Lock(const SharedBytes& shared) {
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     return SystemError(
-        error, Text("cannot lock ", HumanBytes(bytes.size()), " with RLIMIT_MEMLOCK (ulimit -l) at ",
-                    limit.rlim_cur == RLIM_INFINITY ? "unlimited" : HumanBytes(limit.rlim_cur)));
+        error,
+        Text("cannot lock ", HumanBytes(bytes.size()), " with RLIMIT_MEMLOCK (ulimit -l) at ",
+             limit.rlim_cur == RLIM_INFINITY ? "unlimited" : HumanBytes(limit.rlim_cur)));
   }
   return SharedBytes{bytes, std::shared_ptr<const void>(bytes.data(), [shared](const void* start) {
                        munlock(start, shared.bytes.size());

@@ -19,8 +19,8 @@ struct SharedBytes {
   SharedBytes Share(Bytes part) const { return {part, owner}; }
 };
 
-// By default, maps a regular file read-only without reading any of it. The bytes start at a multiple
-// of 16. An empty file is an error; every message starts with the source's path.
+// By default, maps a regular file read-only without reading any of it. The bytes start at a
+// multiple of 16. An empty file is an error; every message starts with the source's path.
 absl::StatusOr<SharedBytes> MapFile(const Source& source, LoadMode mode = LoadMode::kMap);
 
 absl::StatusOr<SharedBytes> AlignedCopy(Bytes bytes);

@@ -119,7 +119,12 @@ def minilm(dynamo: bool = False) -> Path:
         inputs = {name: torch.ones(2, 16, dtype=torch.int64) for name in names}
         inputs["attention_mask"][1, 9:] = 0
         axes = {name: {0: "batch_size", 1: "sequence_length"} for name in names}
-        return Adapter(transformers.AutoModel.from_pretrained(MINILM), call), inputs, ["hidden"], axes
+        return (
+            Adapter(transformers.AutoModel.from_pretrained(MINILM), call),
+            inputs,
+            ["hidden"],
+            axes,
+        )
 
     return export("minilm", dynamo, recipe)
 
@@ -133,7 +138,9 @@ def gpt2_with_cache(repository: str, dynamo: bool = False) -> Path:
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
         positions = (mask.cumsum(-1) - 1)[:, past[0].shape[2] :]
         result = model(ids, past_key_values=cache, attention_mask=mask, position_ids=positions)
-        present = [part for each in result.past_key_values.layers for part in (each.keys, each.values)]
+        present = [
+            part for each in result.past_key_values.layers for part in (each.keys, each.values)
+        ]
         return result.logits, *present
 
     def recipe() -> Recipe:

@@ -13,7 +13,9 @@ constexpr int64_t kArenaSlack = 16;
 class Lifetimes {
  public:
   explicit Lifetimes(const schema::Method& method)
-      : method_(method), owners_(method.values.size()), buffers_(method.values.size(), {.first_step = -1}) {
+      : method_(method),
+        owners_(method.values.size()),
+        buffers_(method.values.size(), {.first_step = -1}) {
     std::iota(owners_.begin(), owners_.end(), 0);
   }
 
@@ -59,14 +61,16 @@ void PlanArena(schema::Method& method) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     const auto* tensor = std::get_if<schema::Tensor>(&method.values[i]);
     buffers[i].first_step = std::max(buffers[i].first_step, 0);
-    if (tensor == nullptr || tensor->data_index > 0 || tensor->external || lifetimes.IsView(i)) continue;
+    if (tensor == nullptr || tensor->data_index > 0 || tensor->external || lifetimes.IsView(i))
+      continue;
     buffers[i].size = static_cast<int64_t>(tensor->byte_size());
     placed.push_back(i);
   }
   if (placed.empty()) return;
   method.arena_sizes = {0, PlaceBuffers(buffers) + kArenaSlack};
   for (const size_t i : placed) {
-    std::get<schema::Tensor>(method.values[i]).placement = {1, static_cast<uint64_t>(buffers[i].offset)};
+    std::get<schema::Tensor>(method.values[i]).placement = {
+        1, static_cast<uint64_t>(buffers[i].offset)};
   }
 }
 

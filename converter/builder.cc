@@ -30,7 +30,9 @@ struct ProgramBuilder::State {
     return program.methods.back();
   }
 
-  void Note(const absl::Status& problem) { status.Update(At("method " + Quoted(method().name), problem)); }
+  void Note(const absl::Status& problem) {
+    status.Update(At("method " + Quoted(method().name), problem));
+  }
 
   Value Add(schema::Value value) {
     const int32_t index = method().Add(std::move(value));
@@ -47,7 +49,8 @@ struct ProgramBuilder::State {
     const std::vector<schema::Value>& known = method().values;
     std::vector<int32_t> indices;
     for (const Value value : values) {
-      if (value.method != std::ssize(program.methods) - 1 || value.index < 0 || value.index >= std::ssize(known)) {
+      if (value.method != std::ssize(program.methods) - 1 || value.index < 0 ||
+          value.index >= std::ssize(known)) {
         Note(Invalid("it is given a value that is not one of its own"));
       } else if (only_tensors && !std::holds_alternative<schema::Tensor>(known[value.index])) {
         Note(Invalid("value ", value.index, " is not a tensor"));
@@ -61,7 +64,8 @@ struct ProgramBuilder::State {
                                std::vector<Value> arguments, const std::vector<Value>& outputs) {
     arguments.insert(arguments.end(), outputs.begin(), outputs.end());
     std::vector<int32_t> indices = IndicesOf(arguments, false);
-    return method().chains[0].instructions.emplace_back(schema::Instruction{kind, target, std::move(indices)});
+    return method().chains[0].instructions.emplace_back(
+        schema::Instruction{kind, target, std::move(indices)});
   }
 
   ProgramContents program;
@@ -88,7 +92,8 @@ ProgramBuilder::Value ProgramBuilder::AddInput(DType dtype, std::vector<int64_t>
 }
 
 ProgramBuilder::Value ProgramBuilder::AddConstant(DType dtype, std::vector<int64_t> shape,
-                                                  const absl::Cord& bytes, const std::string& name) {
+                                                  const absl::Cord& bytes,
+                                                  const std::string& name) {
   schema::Tensor tensor = state_->NewTensor(dtype, std::move(shape));
   if (tensor.byte_size() != bytes.size()) {
     state_->Note(Invalid("the constant ", tensor.TypeText(), " needs ", tensor.byte_size(),
@@ -120,23 +125,29 @@ void ProgramBuilder::AddOutput(Value value) {
 void ProgramBuilder::CallOperator(const std::string& name, const std::vector<Value>& inputs,
                                   const std::vector<Value>& outputs) {
   const Value result = outputs.size() == 1 ? outputs[0] : AddTensorList(outputs);
-  state_->AddCall(schema::Instruction::Kind::kKernelCall, state_->method().AddOperator(name), inputs, outputs)
+  state_
+      ->AddCall(schema::Instruction::Kind::kKernelCall, state_->method().AddOperator(name), inputs,
+                outputs)
       .arguments.push_back(result.index);
 }
 
 void ProgramBuilder::CallDelegate(const std::string& backend, const absl::Cord& blob,
-                                  const std::vector<Value>& inputs, const std::vector<Value>& outputs,
+                                  const std::vector<Value>& inputs,
+                                  const std::vector<Value>& outputs,
                                   const std::map<std::string, std::string>& options) {
   std::vector<schema::Delegate>& delegates = state_->method().delegates;
-  schema::Delegate& delegate = delegates.emplace_back(schema::Delegate{backend, state_->program.AddBlob(RopeOf(blob))});
+  schema::Delegate& delegate =
+      delegates.emplace_back(schema::Delegate{backend, state_->program.AddBlob(RopeOf(blob))});
   for (const auto& [key, value] : options) {
     delegate.options.emplace_back(key, std::vector<uint8_t>(value.begin(), value.end()));
   }
-  state_->AddCall(schema::Instruction::Kind::kDelegateCall, static_cast<int32_t>(delegates.size() - 1), inputs, outputs);
+  state_->AddCall(schema::Instruction::Kind::kDelegateCall,
+                  static_cast<int32_t>(delegates.size() - 1), inputs, outputs);
 }
 
 void ProgramBuilder::AddNamedData(const std::string& key, const absl::Cord& bytes) {
-  if (key.starts_with("pteron.") || !state_->program.named_data.emplace(key, RopeOf(bytes)).second) {
+  if (key.starts_with("pteron.") ||
+      !state_->program.named_data.emplace(key, RopeOf(bytes)).second) {
     state_->status.Update(Invalid("the key ", Quoted(key), " is reserved or taken"));
   }
 }

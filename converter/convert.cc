@@ -42,7 +42,8 @@ class Conversion {
     Time("plan and encode", &graph, [&] {
       const LoweredGraph lowered = LowerGraph(graph, output_);
       report_.signature = lowered.plan.MakeSignature(name);
-      output_.program().methods.push_back(NativeMethod(lowered.plan, lowered.stored, name, output_));
+      output_.program().methods.push_back(
+          NativeMethod(lowered.plan, lowered.stored, name, output_));
     });
   }
 
@@ -61,24 +62,31 @@ class Conversion {
 };
 
 absl::StatusOr<ConvertReport> ConvertWeights(const SharedBytes& file, const std::string& input,
-                                             const std::string& output, const ConvertOptions& options) {
+                                             const std::string& output,
+                                             const ConvertOptions& options) {
   PTERON_ASSIGN_OR_RETURN(const TensorFile weights, LoadWeightFile(file, input));
-  PTERON_REQUIRE(!output.ends_with(".pte"), weights.name,
-                 ": it holds only weights, so it converts to .ptd or .safetensors, not to a program");
+  PTERON_REQUIRE(
+      !output.ends_with(".pte"), weights.name,
+      ": it holds only weights, so it converts to .ptd or .safetensors, not to a program");
   PTERON_REQUIRE(options.dims.empty() && options.shapes.empty() && options.constants.empty() &&
                      options.external_weights.empty() && options.threads == 0,
-                 weights.name, ": it holds only weights, so the options for a program do not apply");
-  PTERON_RETURN_IF_ERROR(At(weights.name, VerifyChecksum(file.bytes, weights.runtime, options.progress)));
+                 weights.name,
+                 ": it holds only weights, so the options for a program do not apply");
+  PTERON_RETURN_IF_ERROR(
+      At(weights.name, VerifyChecksum(file.bytes, weights.runtime, options.progress)));
   const bool from_data = schema::DetectFormat(file.bytes) == schema::FileFormat::kTensorData;
   const bool to_data = from_data ? output.ends_with(".ptd") : !output.ends_with(".safetensors");
   ConvertReport report;
   report.tensor_count = std::ssize(weights.tensors);
   if (std::filesystem::path(input).filename().string().find("-of-0") != std::string::npos) {
-    report.warnings.push_back(weights.name + ": this seems to be one shard of several; to convert them all, give their index");
+    report.warnings.push_back(
+        weights.name +
+        ": this seems to be one shard of several; to convert them all, give their index");
   }
-  PTERON_ASSIGN_OR_RETURN(report.file_size,
-                          WriteWeightFile(weights, to_data ? WeightFormat::kData : WeightFormat::kSafetensors,
-                                          output, options.alignment, options.progress));
+  PTERON_ASSIGN_OR_RETURN(
+      report.file_size,
+      WriteWeightFile(weights, to_data ? WeightFormat::kData : WeightFormat::kSafetensors, output,
+                      options.alignment, options.progress));
   return report;
 }
 
@@ -105,10 +113,14 @@ absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::strin
   if (converter::IsWeightFormat(schema::DetectFormat(model.bytes))) {
     return converter::ConvertWeights(model, path, output, options);
   }
+  if (options.backend != Backend::kNative)
+    return Unsupported("only the native backend can be written");
   PTERON_ASSIGN_OR_RETURN(converter::Output files,
-                          converter::Output::Create(output, options.external_weights, {options.threads, options.alignment}));
+                          converter::Output::Create(output, options.external_weights,
+                                                    {options.threads, options.alignment}));
   converter::Conversion conversion(options, files);
-  PTERON_RETURN_IF_ERROR(At(Printable(path), converter::Catch([&] { conversion.AddOnnxModel(model, path); })));
+  PTERON_RETURN_IF_ERROR(
+      At(Printable(path), converter::Catch([&] { conversion.AddOnnxModel(model, path); })));
   return conversion.Write();
 }
 

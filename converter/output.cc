@@ -31,7 +31,8 @@ absl::StatusOr<Output> Output::Create(const std::string& program_path, const std
   return output;
 }
 
-void Output::Store(schema::Tensor& tensor, Rope bytes, const std::string& key, const std::string& packing) {
+void Output::Store(schema::Tensor& tensor, Rope bytes, const std::string& key,
+                   const std::string& packing) {
   tensor.external = has_data_file() && !key.empty();
   if (!tensor.external) {
     tensor.data_index = program_.AddConstant(std::move(bytes), key);
@@ -44,7 +45,8 @@ void Output::Store(schema::Tensor& tensor, Rope bytes, const std::string& key, c
   if (!packing.empty()) program_.notes[note] = data_.notes[note] = packing;
 }
 
-void Output::StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type, Rope bytes) {
+void Output::StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type,
+                        Rope bytes) {
   if (!has_data_file()) {
     program_.named_data.emplace(key, std::move(bytes));
   } else if (stored_keys_.insert(key).second) {

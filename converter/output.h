@@ -14,17 +14,19 @@ class Output {
  public:
   // Creates the files at once, so that one that cannot be written shows before the work. With an
   // empty `data_path`, weights stay in the program.
-  static absl::StatusOr<Output> Create(const std::string& program_path, const std::string& data_path,
-                                       const ProgramLayout& layout);
+  static absl::StatusOr<Output> Create(const std::string& program_path,
+                                       const std::string& data_path, const ProgramLayout& layout);
 
   ProgramContents& program() { return program_; }
   bool has_data_file() const { return data_file_ != nullptr; }
 
   // Makes `tensor` a constant with these bytes. With a data file, one that has a key goes there; a
   // key stands for one tensor, so only its first bytes are stored. `packing` is the note for it.
-  void Store(schema::Tensor& tensor, Rope bytes, const std::string& key, const std::string& packing = {});
+  void Store(schema::Tensor& tensor, Rope bytes, const std::string& key,
+             const std::string& packing = {});
   // Bytes that delegates look up by key.
-  void StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type, Rope bytes);
+  void StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type,
+                  Rope bytes);
 
   // `wish`, or that with a suffix if an earlier call returned it.
   std::string UniqueKey(const std::string& wish);

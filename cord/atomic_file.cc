@@ -112,7 +112,9 @@ absl::Status AtomicFile::Overwrite(uint64_t offset, Bytes bytes) {
   return absl::OkStatus();
 }
 
-absl::Status AtomicFile::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : Error(errno); }
+absl::Status AtomicFile::Sync() {
+  return fsync(descriptor_) == 0 ? absl::OkStatus() : Error(errno);
+}
 
 absl::Status AtomicFile::Commit() {
   PTERON_RETURN_IF_ERROR(Sync());

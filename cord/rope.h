@@ -51,7 +51,6 @@ class Rope {
     std::shared_ptr<const Producer> producer;
   };
 
-
   std::vector<Part> parts_;
   uint64_t size_ = 0;
 };

@@ -119,7 +119,8 @@ class Checker {
     outputs_.clear();
     for (const uint32_t output : step.outputs) outputs_.push_back(&tensors_[output]);
     PTERON_REQUIRE(step.blocks.empty(), "an operator cannot have blocks");
-    PTERON_REQUIRE(step.kernel->trait < kernels::Trait::kInPlace, "a plan cannot call this operator");
+    PTERON_REQUIRE(step.kernel->trait < kernels::Trait::kInPlace,
+                   "a plan cannot call this operator");
     return step.kernel->CheckSignature(arguments_, outputs_);
   }
 

@@ -73,8 +73,8 @@ absl::Status Interpreter::FinishIteration(const Plan::Step& step, size_t body_st
     PTERON_REQUIRE(state.iteration == 0 || state.shapes[i] == result.shape,
                    "a stacked result changes from shape ", state.shapes[i], " to ", result.shape);
     state.shapes[i] = result.shape;
-    PTERON_RETURN_IF_ERROR(
-        Store(result, state.stacked[i - carried.size()], state.iteration * result.byte_size(), context_));
+    PTERON_RETURN_IF_ERROR(Store(result, state.stacked[i - carried.size()],
+                                 state.iteration * result.byte_size(), context_));
   }
   if (!step.arguments[1].integers.empty()) {
     PTERON_ASSIGN_OR_RETURN(const int64_t again,

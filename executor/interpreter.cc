@@ -240,8 +240,8 @@ absl::Status Interpreter::PlanStage(size_t index) {
 }
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
-  Call call =
-      Call::ForRunning(bound.arguments, bound.outputs, context_.team, bound.scratch, scratch_.data());
+  Call call = Call::ForRunning(bound.arguments, bound.outputs, context_.team, bound.scratch,
+                               scratch_.data());
   if (!context_.profile) return bound.step->kernel->function(call);
   bound.totals.flops += bound.flops;
   bound.totals.bytes += bound.bytes;

@@ -8,8 +8,8 @@
 
 #include "base/pages.h"
 #include "executor/plan.h"
-#include "executor/schedule.h"
 #include "executor/runner.h"
+#include "executor/schedule.h"
 
 namespace pteron {
 

@@ -116,8 +116,8 @@ class Decoder {
       bytes = constants_[in.position()];
     }
     const std::optional<int64_t> size = kernels::StoredByteSize(BlankTensor(out));
-    PTERON_REQUIRE(size && bytes && static_cast<uint64_t>(*size) <= bytes->size, out.dtype, out.sizes,
-                   " does not fit in the data at position ", in.position());
+    PTERON_REQUIRE(size && bytes && static_cast<uint64_t>(*size) <= bytes->size, out.dtype,
+                   out.sizes, " does not fit in the data at position ", in.position());
     PTERON_REQUIRE(*size == 0 || IsAligned(bytes->data, ElementSize(out.dtype)),
                    "its data is not aligned");
     out.is_constant = true;
@@ -163,7 +163,8 @@ class Decoder {
 
 }  // namespace
 
-absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<StoredArgument>> constants) {
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob,
+                                      std::span<const std::optional<StoredArgument>> constants) {
   PTERON_ASSIGN_OR_RETURN(const schema::NativeBlob parts, schema::ParseNativeBlob(blob));
   PTERON_RETURN_IF_ERROR(
       schema::VerifyFlatbuffer<native::Plan>(parts.plan, native::PlanIdentifier()));

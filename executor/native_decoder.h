@@ -17,6 +17,7 @@ struct StoredArgument {
 
 // `constants` has the bytes of each argument of the delegate call that is a constant. The plan is
 // checked, and points into those and into the blob. No weight is read.
-absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, std::span<const std::optional<StoredArgument>> constants);
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob,
+                                      std::span<const std::optional<StoredArgument>> constants);
 
 }  // namespace pteron

@@ -12,7 +12,9 @@ class PlannedMethod final : public RunnableMethod {
  public:
   explicit PlannedMethod(Plan plan) : plan_(std::move(plan)) {}
 
-  Signature MakeSignature(const std::string& name) const override { return plan_.MakeSignature(name); }
+  Signature MakeSignature(const std::string& name) const override {
+    return plan_.MakeSignature(name);
+  }
   std::unique_ptr<Runner> NewRunner(RunContext& context) const override {
     return std::make_unique<Interpreter>(plan_, context);
   }

@@ -45,7 +45,8 @@ absl::StatusOr<Program> Program::Open(const Source& source, const OpenOptions& o
   if (options.verify_checksums) PTERON_RETURN_IF_ERROR(state->data.VerifyChecksums(file));
   for (const schema::Method& method : file.methods) {
     const absl::Status& status =
-        state->methods.emplace_back(PrepareMethod(file, method, state->data, state->extensions)).status();
+        state->methods.emplace_back(PrepareMethod(file, method, state->data, state->extensions))
+            .status();
     if (!status.ok() && !absl::IsUnimplemented(status) && !absl::IsNotFound(status)) {
       return At(state->PlaceOf(state->methods.size() - 1), status);
     }

@@ -9,8 +9,8 @@ absl::Status RunContext::Reserve(Pages& pages, int64_t size, int64_t keep) {
   const int64_t needed = reserved_ - before + pages.SizeAfterReserve(size, keep);
   if (needed > memory_limit_) {
     return MakeError(absl::StatusCode::kResourceExhausted,
-                     {"it needs at least ", needed, " bytes of memory, above the session's limit of ",
-                      memory_limit_});
+                     {"it needs at least ", needed,
+                      " bytes of memory, above the session's limit of ", memory_limit_});
   }
   PTERON_RETURN_IF_ERROR(pages.Reserve(size, keep));
   reserved_ = needed;

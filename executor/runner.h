@@ -75,7 +75,8 @@ class ProfileTimer {
   ProfileTimer(const ProfileTimer&) = delete;
   ProfileTimer& operator=(const ProfileTimer&) = delete;
   ~ProfileTimer() {
-    totals_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    totals_.seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
     totals_.calls += 1;
   }
 

@@ -29,16 +29,16 @@ bool Overlap(const TensorView& tensor, std::span<const std::byte> buffer) {
 struct Session::State {
   absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs,
                                                   const RunOptions& options) {
-    PTERON_REQUIRE(options.outputs.empty() || options.outputs.size() == delivered.size(),
-                   "it has ", Counted(delivered.size(), "output"), ", not ", options.outputs.size());
+    PTERON_REQUIRE(options.outputs.empty() || options.outputs.size() == delivered.size(), "it has ",
+                   Counted(delivered.size(), "output"), ", not ", options.outputs.size());
     context->BeginRun(options.cancel);
     if (context->cancelled()) return RunContext::Cancellation();
     PTERON_ASSIGN_OR_RETURN(const std::span<const TensorView> results, runner->Run(inputs));
     return options.outputs.empty() ? results : Deliver(results, options.outputs);
   }
 
-  absl::StatusOr<std::span<const TensorView>> Deliver(std::span<const TensorView> results,
-                                                      std::span<const std::span<std::byte>> buffers) {
+  absl::StatusOr<std::span<const TensorView>> Deliver(
+      std::span<const TensorView> results, std::span<const std::span<std::byte>> buffers) {
     int64_t spared = 0;
     for (size_t i = 0; i < results.size(); ++i) {
       const auto size = static_cast<int64_t>(results[i].byte_size());

@@ -47,7 +47,8 @@ absl::Status Reinterpret(Call& call, std::span<const int64_t> sizes) {
     return absl::OkStatus();
   }
   PTERON_ASSIGN_OR_RETURN(const Shape shape, ResolveReshape(x.shape, sizes));
-  PTERON_REQUIRE(x.element_size() == out.element_size(), x.dtype, " and ", out.dtype, " differ in size");
+  PTERON_REQUIRE(x.element_size() == out.element_size(), x.dtype, " and ", out.dtype,
+                 " differ in size");
   return call.Declare(out.dtype, shape);
 }
 

@@ -47,7 +47,8 @@ std::string_view Mismatch(char letter, const Argument& argument) {
     case 'O':
       for (const Tensor* tensor : argument.tensors) {
         if (tensor == nullptr && letter == 'L') return "a list of tensors without gaps";
-        if (tensor != nullptr && tensor->layout != Layout::kRowMajor) return "a list of tensors that are not packed";
+        if (tensor != nullptr && tensor->layout != Layout::kRowMajor)
+          return "a list of tensors that are not packed";
       }
       return kind == Kind::kTensorList ? "" : "a list of tensors";
     default:

@@ -191,7 +191,8 @@ void StridedCopy::Run(const Call* call) const {
 }
 
 absl::StatusOr<Shape> ResolveReshape(const Shape& from, std::span<const int64_t> sizes) {
-  PTERON_REQUIRE(sizes.size() <= kMaxRank, "rank ", sizes.size(), " is above the limit of ", kMaxRank);
+  PTERON_REQUIRE(sizes.size() <= kMaxRank, "rank ", sizes.size(), " is above the limit of ",
+                 kMaxRank);
   Shape shape(sizes);
   const auto free = static_cast<int>(std::ranges::find(sizes, -1) - sizes.begin());
   if (free < shape.rank()) {

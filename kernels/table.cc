@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-
 namespace pteron::kernels {
 
 std::span<const Kernel* const> AllKernels() {

@@ -167,7 +167,8 @@ absl::StatusOr<schema::Method> DecodeMethod(
       DecodeAll(encoded.operators(), "operator", method.operators, DecodeOperator));
   PTERON_RETURN_IF_ERROR(
       DecodeAll(encoded.delegates(), "delegate", method.delegates, decode_delegate));
-  PTERON_RETURN_IF_ERROR(DecodeAll(encoded.arena_devices(), "arena", method.arena_devices, DecodeArenaDevice));
+  PTERON_RETURN_IF_ERROR(
+      DecodeAll(encoded.arena_devices(), "arena", method.arena_devices, DecodeArenaDevice));
   return method;
 }
 

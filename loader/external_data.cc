@@ -19,8 +19,7 @@ absl::StatusOr<ExternalData> ExternalData::Load(std::span<const Source> sources,
   for (const Source& source : sources) {
     PTERON_ASSIGN_OR_RETURN(SharedBytes bytes, MapFile(source, mode));
     TensorFile& file = data.files_.emplace_back();
- PTERON_ASSIGN_OR_RETURN(file,
-                            LoadDataFile(std::move(bytes), Printable(source.path)));
+    PTERON_ASSIGN_OR_RETURN(file, LoadDataFile(std::move(bytes), Printable(source.path)));
     for (const NamedTensor& tensor : file.tensors) {
       const auto [entry, is_new] = data.entries_.try_emplace(tensor.name, Entry{&file, &tensor});
       PTERON_REQUIRE(is_new, file.name, ": tensor ", Quoted(tensor.name), " is also in ",
@@ -30,10 +29,13 @@ absl::StatusOr<ExternalData> ExternalData::Load(std::span<const Source> sources,
   return data;
 }
 
-absl::Status ExternalData::VerifyChecksums(const ProgramFile& program, const Progress& progress) const {
-  absl::Status status = At(program.name, VerifyChecksum(program.file.bytes, program.header.runtime, progress));
+absl::Status ExternalData::VerifyChecksums(const ProgramFile& program,
+                                           const Progress& progress) const {
+  absl::Status status =
+      At(program.name, VerifyChecksum(program.file.bytes, program.header.runtime, progress));
   for (const TensorFile& data : files_) {
-    if (status.ok()) status = At(data.name, VerifyChecksum(data.file.bytes, data.runtime, progress));
+    if (status.ok())
+      status = At(data.name, VerifyChecksum(data.file.bytes, data.runtime, progress));
   }
   return status;
 }
@@ -54,8 +56,9 @@ absl::StatusOr<Bytes> ExternalData::Resolve(const schema::Tensor& tensor) const 
   PTERON_REQUIRE(stored->type == tensor.type() && packing == wanted, "external tensor ",
                  Quoted(tensor.name), " must be ", Describe(tensor.TypeText(), wanted), ", but in ",
                  file->name, " it is ", Describe(stored->TypeText(), packing));
-  PTERON_REQUIRE(IsAligned(stored->data.bytes.data(), ElementSize(tensor.dtype)), "external tensor ",
-                 Quoted(tensor.name), " is not aligned for ", tensor.dtype, " in ", file->name);
+  PTERON_REQUIRE(IsAligned(stored->data.bytes.data(), ElementSize(tensor.dtype)),
+                 "external tensor ", Quoted(tensor.name), " is not aligned for ", tensor.dtype,
+                 " in ", file->name);
   return stored->data.bytes;
 }
 

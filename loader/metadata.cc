@@ -31,7 +31,8 @@ bool IsMetadata(const schema::Method& method) {
                              : !std::holds_alternative<schema::TensorList>(method.values[index]);
   };
   return method.inputs.empty() && std::ranges::all_of(method.outputs, is_literal) &&
-         std::ranges::all_of(method.chains, [](const auto& chain) { return chain.instructions.empty(); });
+         std::ranges::all_of(method.chains,
+                             [](const auto& chain) { return chain.instructions.empty(); });
 }
 
 Metadata MetadataOf(const ProgramFile& program) {

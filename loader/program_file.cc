@@ -5,10 +5,10 @@
 #include "base/status.h"
 #include "loader/decode_method.h"
 #include "loader/validate_method.h"
-#include "schema/flatbuffer_reading.h"
-#include "schema/program_generated.h"
 #include "schema/bundle_generated.h"
 #include "schema/file_format.h"
+#include "schema/flatbuffer_reading.h"
+#include "schema/program_generated.h"
 
 namespace pteron {
 namespace {
@@ -68,6 +68,8 @@ std::vector<Bytes> ReadInline(const InlineList* list) {
 
 absl::Status ReadData(const wire::Program& root, ProgramFile& program) {
   PTERON_RETURN_IF_ERROR(ReadSegments(root, program));
+  program.has_constant_segment =
+      root.constants() != nullptr && SizeOf(root.constants()->offsets()) > 0;
   PTERON_ASSIGN_OR_RETURN(program.constants, ReadParts(root.constants(), program, "constant"));
   if (SizeOf(root.inline_constants()) > 1) {
     PTERON_REQUIRE(program.constants.empty(),
@@ -84,7 +86,8 @@ absl::Status ReadData(const wire::Program& root, ProgramFile& program) {
     const std::string key(schema::TextOf(entry.key()));
     PTERON_ASSIGN_OR_RETURN(const Bytes bytes,
                             SegmentAt(program, entry.segment(), "named data " + Quoted(key)));
-    PTERON_REQUIRE(program.named_data.emplace(key, bytes).second, "two entries of named data have the key ", Quoted(key));
+    PTERON_REQUIRE(program.named_data.emplace(key, bytes).second,
+                   "two entries of named data have the key ", Quoted(key));
   }
   return absl::OkStatus();
 }
@@ -121,12 +124,14 @@ absl::Status Unbundle(ProgramFile& program) {
     return Unsupported("the bundle has format version ", Quoted(AsText(file.subspan(4, 4))),
                        ", and the supported version is '", bundle::BundleIdentifier(), "'");
   }
-  PTERON_RETURN_IF_ERROR(schema::VerifyFlatbuffer<bundle::Bundle>(file, bundle::BundleIdentifier()));
+  PTERON_RETURN_IF_ERROR(
+      schema::VerifyFlatbuffer<bundle::Bundle>(file, bundle::BundleIdentifier()));
   const auto* inner = bundle::GetBundle(file.data())->program();
   PTERON_REQUIRE(inner != nullptr, "the bundle holds no program");
   program.bundle_size = file.size();
   PTERON_ASSIGN_OR_RETURN(
-      program.file, Aligned(program.file.Share(std::as_bytes(std::span(inner->data(), inner->size())))));
+      program.file,
+      Aligned(program.file.Share(std::as_bytes(std::span(inner->data(), inner->size())))));
   return absl::OkStatus();
 }
 
@@ -157,7 +162,8 @@ std::optional<Bytes> ProgramFile::FindNamed(std::string_view key) const {
 }
 
 absl::StatusOr<schema::Notes> ProgramFile::ReadNotes() const {
-  absl::StatusOr<schema::Notes> notes = schema::ParseNotes(FindNamed(schema::kNotesKey).value_or(Bytes()));
+  absl::StatusOr<schema::Notes> notes =
+      schema::ParseNotes(FindNamed(schema::kNotesKey).value_or(Bytes()));
   if (!notes.ok()) return At(name, notes.status());
   return notes;
 }

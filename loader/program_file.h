@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
-#include <map>
 
 #include "absl/status/statusor.h"
 #include "base/mapped_file.h"
@@ -17,10 +17,11 @@ namespace pteron {
 // Every index in `methods` is in range, and every tensor fits the bytes or the arena that it names.
 // All spans point into `file`. Loading reads the header and the flatbuffer, and no segment.
 struct ProgramFile {
-  std::string name;  // for messages
-  SharedBytes file;  // of a bundle, the program inside it
+  std::string name;          // for messages
+  SharedBytes file;          // of a bundle, the program inside it
   uint64_t bundle_size = 0;  // 0 unless it is in one
   uint32_t version = 0;
+  bool has_constant_segment = false;  // stock runtimes from 1.3 on need one
   schema::Header header;
   std::vector<schema::Method> methods;
   std::vector<Bytes> segments;

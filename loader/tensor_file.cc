@@ -62,8 +62,12 @@ class DataReader {
     return absl::OkStatus();
   }
 
-  static auto EntriesOf(const ptd::Data& root) -> decltype(root.entries()) { return root.entries(); }
-  static auto EntriesOf(const ptd::OldData& root) -> decltype(root.tensors()) { return root.tensors(); }
+  static auto EntriesOf(const ptd::Data& root) -> decltype(root.entries()) {
+    return root.entries();
+  }
+  static auto EntriesOf(const ptd::OldData& root) -> decltype(root.tensors()) {
+    return root.tensors();
+  }
 
   template <typename Table>
   static schema::TensorType TypeOf(const Table& table) {

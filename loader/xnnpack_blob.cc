@@ -74,7 +74,8 @@ void ReadOperation(const xnn::Node& encoded, Node& node) {
     case Op::kConcatenate2:
     case Op::kConcatenate3:
     case Op::kConcatenate4:
-      return ReadJoin(encoded, 2 + static_cast<size_t>(node.op) - static_cast<size_t>(Op::kConcatenate2), node);
+      return ReadJoin(
+          encoded, 2 + static_cast<size_t>(node.op) - static_cast<size_t>(Op::kConcatenate2), node);
     case Op::kConcatenate5:
       return ReadJoin(encoded, 5, node);
     case Op::kAveragePool:
@@ -127,7 +128,8 @@ class Decoder {
 
   absl::Status Run(xnnpack::Graph& graph) {
     for (uint32_t i = 0; i < SizeOf(encoded_.values()); ++i) {
-      const absl::Status status = ReadValue(*encoded_.values()->Get(i), graph.values.emplace_back());
+      const absl::Status status =
+          ReadValue(*encoded_.values()->Get(i), graph.values.emplace_back());
       if (!status.ok()) return At(Text("value ", i), status);
     }
     for (uint32_t i = 0; i < SizeOf(encoded_.nodes()); ++i) {
@@ -143,7 +145,8 @@ class Decoder {
     if (index < SizeOf(encoded_.inline_constants())) {
       const auto* bytes = encoded_.inline_constants()->Get(index)->bytes();
       if (bytes == nullptr) return xnnpack::Constant();
-      return xnnpack::Constant{std::as_bytes(std::span(bytes->data(), bytes->size())), {}, bytes->size()};
+      return xnnpack::Constant{
+          std::as_bytes(std::span(bytes->data(), bytes->size())), {}, bytes->size()};
     }
     PTERON_REQUIRE(index < SizeOf(encoded_.constants()), "there is no constant ", index);
     const xnn::Constant& in = *encoded_.constants()->Get(index);
@@ -177,7 +180,8 @@ class Decoder {
 
   absl::Status ReadValue(const xnn::Value& encoded, xnnpack::Value& value) {
     const xnn::QuantizedTensor* quantized = encoded.content_as_QuantizedTensor();
-    const xnn::Tensor* in = quantized != nullptr ? quantized->tensor() : encoded.content_as_Tensor();
+    const xnn::Tensor* in =
+        quantized != nullptr ? quantized->tensor() : encoded.content_as_Tensor();
     PTERON_REQUIRE(in != nullptr, "it has no tensor");
     PTERON_REQUIRE(ids_.insert(in->id()).second, "its id ", in->id(), " is taken");
     value.id = in->id();
@@ -187,7 +191,8 @@ class Decoder {
     value.is_input = (in->flags() & 1) != 0;
     value.is_output = (in->flags() & 2) != 0;
     PTERON_ASSIGN_OR_RETURN(value.constant, ConstantAt(in->constant()));
-    return quantized == nullptr ? absl::OkStatus() : ReadQuantization(*quantized, value.quantization);
+    return quantized == nullptr ? absl::OkStatus()
+                                : ReadQuantization(*quantized, value.quantization);
   }
 
   absl::Status ReadNode(const xnn::Node& encoded, Node& node) const {

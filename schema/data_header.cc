@@ -76,7 +76,8 @@ std::string EncodeDataHead(Bytes flatbuffer, const Notes& notes, uint64_t segmen
   head.resize(8 + inserted);
   head += AsText(flatbuffer.subspan(8));
 
-  WriteNumber(head.data(), 0, static_cast<uint32_t>(ReadNumber<uint32_t>(flatbuffer, 0) + inserted));
+  WriteNumber(head.data(), 0,
+              static_cast<uint32_t>(ReadNumber<uint32_t>(flatbuffer, 0) + inserted));
   head.replace(4, 8, Text(kIdentifier, kHeaderTag));
   WriteNumber(head.data(), 12, kHeaderLength);
   WriteNumber(head.data(), 16, inserted);

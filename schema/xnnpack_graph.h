@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "pteron/tensor.h"
 
 namespace pteron::xnnpack {
 
@@ -34,6 +35,8 @@ enum class Datatype : int16_t {
 };
 
 std::string_view DatatypeName(Datatype datatype);
+// The dtype of the stored elements. None for the packed and the 4-bit types.
+std::optional<DType> StorageOf(Datatype datatype);
 
 // In the order of the file's union, which counts from 1.
 // clang-format off

@@ -29,9 +29,9 @@ absl::StatusOr<SerializedFile> SerializeData(const DataContents& contents, uint6
   ptd::FinishDataBuffer(builder, ptd::CreateDataDirect(builder, 0, &segments, &entries));
 
   SerializedFile file{{}, schema::kDataRuntimeBlockOffset};
-  file.bytes.AppendCopy(AsBytes(
-      schema::EncodeDataHead(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())),
-                             contents.notes, table.joined().size(), alignment)));
+  file.bytes.AppendCopy(AsBytes(schema::EncodeDataHead(
+      std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())), contents.notes,
+      table.joined().size(), alignment)));
   file.bytes.AlignTo(alignment);
   file.bytes.Append(table.joined());
   return file;

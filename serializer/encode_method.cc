@@ -1,6 +1,5 @@
 #include "serializer/encode_method.h"
 
-
 #include "base/status.h"
 
 namespace pteron {
@@ -53,11 +52,13 @@ class ValueEncoder {
     if (!tensor.name.empty() || tensor.state_list != 0 || tensor.device.type != 0) {
       details = wire::CreateTensorDetails(
           builder_, tensor.state_list, builder_.CreateString(tensor.name),
-          tensor.external ? wire::TensorPlace::External : wire::TensorPlace::Segment, tensor.device.type, tensor.device.index);
+          tensor.external ? wire::TensorPlace::External : wire::TensorPlace::Segment,
+          tensor.device.type, tensor.device.index);
     }
     const std::vector<int32_t> sizes(tensor.sizes.begin(), tensor.sizes.end());
     return Wrap(wire::CreateTensorDirect(builder_, static_cast<int8_t>(tensor.dtype), 0, &sizes,
-                                         &tensor.dim_order, tensor.requires_grad, tensor.data_index, placement, tensor.layout,
+                                         &tensor.dim_order, tensor.requires_grad, tensor.data_index,
+                                         placement, tensor.layout,
                                          static_cast<int8_t>(tensor.dynamism), details));
   }
 

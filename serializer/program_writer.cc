@@ -34,7 +34,8 @@ absl::StatusOr<std::vector<Offset<wire::NamedSegment>>> AddNamedData(
     const ProgramContents& contents, SegmentTable& table, FlatBufferBuilder& builder) {
   std::map<std::string, Rope> named = contents.named_data;
   if (!contents.notes.empty()) {
-    named[std::string(schema::kNotesKey)] = Rope::Copy(AsBytes(schema::EncodeNotes(contents.notes)));
+    named[std::string(schema::kNotesKey)] =
+        Rope::Copy(AsBytes(schema::EncodeNotes(contents.notes)));
   }
   std::vector<Offset<wire::NamedSegment>> entries;
   for (const auto& [key, bytes] : named) {
@@ -83,8 +84,10 @@ uint32_t ProgramContents::AddBlob(Rope bytes) {
 schema::Value ProgramContents::ValueOf(const MetadataValue& value) {
   const auto convert = [&]<typename T>(const T& held) -> schema::Value {
     if constexpr (std::is_same_v<T, TensorView>) {
-      schema::Tensor tensor{schema::TensorType::RowMajor(held.dtype, {held.shape.begin(), held.shape.end()})};
-      tensor.data_index = AddConstant(Rope::Copy({static_cast<const std::byte*>(held.data), held.byte_size()}));
+      schema::Tensor tensor{
+          schema::TensorType::RowMajor(held.dtype, {held.shape.begin(), held.shape.end()})};
+      tensor.data_index =
+          AddConstant(Rope::Copy({static_cast<const std::byte*>(held.data), held.byte_size()}));
       return tensor;
     } else {
       return held;
@@ -93,7 +96,8 @@ schema::Value ProgramContents::ValueOf(const MetadataValue& value) {
   return std::visit(convert, value);
 }
 
-schema::Method ProgramContents::MetadataMethod(const std::string& name, const std::vector<MetadataValue>& values) {
+schema::Method ProgramContents::MetadataMethod(const std::string& name,
+                                               const std::vector<MetadataValue>& values) {
   schema::Method method{.name = name, .chains = {schema::Chain()}};
   for (const MetadataValue& value : values) method.outputs.push_back(method.Add(ValueOf(value)));
   return method;
@@ -113,7 +117,8 @@ absl::StatusOr<SerializedFile> SerializeProgram(const ProgramContents& contents,
   PTERON_ASSIGN_OR_RETURN(const auto constants, AddParts(contents.constants, table, builder));
   std::vector<Offset<wire::SegmentParts>> states;
   if (!contents.initial_states.empty()) {
-    PTERON_ASSIGN_OR_RETURN(states.emplace_back(), AddParts(contents.initial_states, table, builder));
+    PTERON_ASSIGN_OR_RETURN(states.emplace_back(),
+                            AddParts(contents.initial_states, table, builder));
   }
   std::vector<uint32_t> blob_segments;
   for (const Rope& blob : contents.delegate_blobs) {
@@ -134,8 +139,9 @@ absl::StatusOr<SerializedFile> SerializeProgram(const ProgramContents& contents,
   // Stock readers tell an absent list from an empty one, so every list is written.
   const std::vector<Offset<wire::InlineBytes>> no_inline_bytes;
   wire::FinishProgramBuffer(
-      builder, wire::CreateProgramDirect(builder, contents.version, &methods, &no_inline_bytes,
-                                         &no_inline_bytes, &segments, constants, &states, &named_data));
+      builder,
+      wire::CreateProgramDirect(builder, contents.version, &methods, &no_inline_bytes,
+                                &no_inline_bytes, &segments, constants, &states, &named_data));
   const Bytes flatbuffer = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
   return SerializedFile{Assemble(flatbuffer, table.joined(), layout), schema::kRuntimeBlockOffset};
 }

@@ -26,7 +26,8 @@ absl::Status SerializedFile::WriteTo(AtomicFile& file, const Progress& progress)
   uint64_t done = 0;
   PTERON_RETURN_IF_ERROR(file.Append(bytes, [&](Bytes block) {
     if (done == 0) hasher.Update(block.first(runtime_block_offset));
-    hasher.Update(block.subspan(done == 0 ? runtime_block_offset + schema::RuntimeBlock::kSize : 0));
+    hasher.Update(
+        block.subspan(done == 0 ? runtime_block_offset + schema::RuntimeBlock::kSize : 0));
     done += block.size();
     if (progress) progress(done, bytes.size());
   }));

@@ -27,9 +27,10 @@ int64_t TightestQuota(const std::string& mount, std::string group, bool unified)
   if (group == "/") group.clear();
   while (true) {
     const std::string folder = mount + group;
-    limit = std::min(limit, ParseQuota(unified ? ReadSystemFile(folder + "/cpu.max")
-                                               : ReadSystemFile(folder + "/cpu.cfs_quota_us") +
-                                                     ReadSystemFile(folder + "/cpu.cfs_period_us")));
+    limit =
+        std::min(limit, ParseQuota(unified ? ReadSystemFile(folder + "/cpu.max")
+                                           : ReadSystemFile(folder + "/cpu.cfs_quota_us") +
+                                                 ReadSystemFile(folder + "/cpu.cfs_period_us")));
     const size_t parent = group.rfind('/');
     if (parent == std::string::npos) return limit;
     group.resize(parent);
@@ -62,8 +63,9 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
     const std::string controllers = lines.substr(first + 1, second - first - 1);
     const bool unified = controllers.empty();
     if (!unified && Text(",", controllers, ",").find(",cpu,") == std::string::npos) continue;
-    limit = std::min(limit, TightestQuota(root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu"),
-                                          lines.substr(second + 1, end - second - 1), unified));
+    limit =
+        std::min(limit, TightestQuota(root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu"),
+                                      lines.substr(second + 1, end - second - 1), unified));
   }
   return limit == kNoQuota ? std::nullopt : std::optional(static_cast<int>(limit));
 }

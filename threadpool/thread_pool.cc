@@ -98,8 +98,8 @@ absl::StatusOr<std::shared_ptr<ThreadPool>> ThreadPool::Create(const ThreadPoolO
   for (int number = 1; number < state->count.count; ++number) {
     Worker& worker = *state->workers.emplace_back(
         std::make_unique<Worker>(PollingTime(options.polling), state->paused));
-    if (const int error =
-            worker.Start([&shared = *state, &worker, number] { shared.RunWorker(worker, number); })) {
+    if (const int error = worker.Start(
+            [&shared = *state, &worker, number] { shared.RunWorker(worker, number); })) {
       return SystemError(error,
                          Text("cannot create thread ", number + 1, " of ", state->count.count));
     }

@@ -1,13 +1,21 @@
+file(READ inspect/page.html page)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tools/page.h
+  CONTENT "inline constexpr const char* kPage = R\"page(@page@)page\";\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/page.html)
+
 pteron_library(tools
   SOURCES json_writer.cc npy.cc table.cc tensor_summary.cc
+          inspect/diff.cc inspect/dump_html.cc inspect/dump_json.cc inspect/dump_text.cc
+          inspect/extract.cc inspect/listing.cc inspect/listing_delegates.cc inspect/overview.cc
+          inspect/stored_tensors.cc inspect/subject.cc inspect/targets.cc inspect/verify.cc
   PUBLIC pteron_converter
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(pteron
   cli/bench_command.cc cli/command_line.cc cli/convert_command.cc cli/flag_values.cc cli/inputs.cc
-  cli/main.cc cli/run_command.cc cli/terminal.cc)
+  cli/inspect_commands.cc cli/main.cc cli/repack_command.cc cli/run_command.cc cli/terminal.cc)
 pteron_configure(pteron)
-target_link_libraries(pteron PRIVATE pteron_tools CLI11::CLI11)
+target_link_libraries(pteron PRIVATE pteron_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(pteron PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Parsing flags takes no time to run, and a long time to optimise.
-set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/command_line.cc cli/flag_values.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -116,7 +116,8 @@ void NoteSources(const kernels::Kernel& kernel, const Values& weights, Value res
   result->permuted = permutes || weights[0]->permuted;
   result->derivation = weights[0]->derivation;
   if (result->derivation.empty() && !permutes && kernel.trait != Trait::kView) {
-    const std::string_view name = kernel.name.substr(kernel.name.find_first_not_of(":_", kernel.name.find(':')));
+    const std::string_view name =
+        kernel.name.substr(kernel.name.find_first_not_of(":_", kernel.name.find(':')));
     result->derivation = name.substr(0, name.find('.'));
   }
 }

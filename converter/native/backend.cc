@@ -2,13 +2,12 @@
 
 #include <charconv>
 
-
+#include "converter/error.h"
+#include "converter/graph/graph.h"
 #include "converter/native/encode_plan.h"
 #include "cord/rope_set.h"
-#include "schema/native_header.h"
 #include "kernels/packing.h"
-#include "converter/graph/graph.h"
-#include "converter/error.h"
+#include "schema/native_header.h"
 
 namespace pteron::converter {
 namespace {
@@ -95,8 +94,9 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
     method.outputs.push_back(add_argument(Describe(plan, result)));
   }
   method.chains = {{{call}}};
-  method.delegates.push_back({std::string(schema::kNativeBackend),
-                              output.program().AddBlob(MakeBlob(EncodePlan(plan, places), weights.joined()))});
+  method.delegates.push_back(
+      {std::string(schema::kNativeBackend),
+       output.program().AddBlob(MakeBlob(EncodePlan(plan, places), weights.joined()))});
   return method;
 }
 

@@ -36,7 +36,8 @@ class Lowering {
   using Identity = std::pair<Constant::Identity, std::vector<std::string>>;
 
   static Identity IdentityOf(Value weight) {
-    return {weight->constant->identity(), weight.is_literal() ? std::vector<std::string>() : weight->sources};
+    return {weight->constant->identity(),
+            weight.is_literal() ? std::vector<std::string>() : weight->sources};
   }
 
   static bool WantsPacked(const Node& node, size_t argument) {
@@ -71,7 +72,8 @@ class Lowering {
     tensor.is_constant = value.is_constant();
     Rope& bytes = stored_.emplace_back();
     if (!tensor.is_constant) return index;
-    if (!value->sources.empty()) tensor.name = output_.UniqueKey(KeyOf(value, layout != Layout::kRowMajor));
+    if (!value->sources.empty())
+      tensor.name = output_.UniqueKey(KeyOf(value, layout != Layout::kRowMajor));
     bytes = ToRope(layout == Layout::kPanels16 ? PackedPanels(value->constant) : value->constant);
     return index;
   }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "converter/graph/graph.h"
-#include "executor/plan.h"
 #include "converter/output.h"
+#include "executor/plan.h"
 
 namespace pteron::converter {
 

@@ -93,7 +93,8 @@ std::optional<Ints> Context::Fixed(Name attribute, size_t input) const {
   if (std::optional<Ints> known = AsInts(*sizes)) return known;
   Refuse("its input ", Quoted(node_.inputs[input]),
          " must be known when converting; if it is an input of the model, give its value with "
-         "--const ", Printable(node_.inputs[input]), "=FILE.npy");
+         "--const ",
+         Printable(node_.inputs[input]), "=FILE.npy");
 }
 
 int64_t Context::FixedScalar(size_t input) const {

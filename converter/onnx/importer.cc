@@ -16,7 +16,8 @@ constexpr size_t kNodesNamed = 5;
 // makes the others by Identity: each is a weight of its own, since training would part them.
 Value AsWeight(const NodeProto& node, Value result) {
   if (!result.is_constant()) return result;
-  const bool is_copy = node.op_type == "Identity" && !result->sources.empty() && result.graph().swappable_weights;
+  const bool is_copy =
+      node.op_type == "Identity" && !result->sources.empty() && result.graph().swappable_weights;
   const bool is_data = result.rank() > 0 && (result.rank() > 1 || result.dtype() != DType::kInt64);
   if (!is_copy && (node.op_type != "Constant" || !is_data)) return result;
   if (is_copy) result = result.graph().NewConstant(result->constant);

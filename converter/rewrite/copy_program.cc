@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "converter/error.h"
 #include "converter/native/backend.h"
 #include "executor/native_method.h"
 #include "loader/metadata.h"
-#include "converter/error.h"
 
 namespace pteron::converter {
 namespace {
@@ -31,7 +31,8 @@ class Copier {
     PTERON_ASSIGN_OR_RETURN(notes_, file_.ReadNotes());
     program_.version = file_.version;
     for (const auto& [key, note] : notes_) {
-      const bool is_rebuilt = key.starts_with(schema::kConstantNameNote) || key.starts_with(schema::kStateNameNote) ||
+      const bool is_rebuilt = key.starts_with(schema::kConstantNameNote) ||
+                              key.starts_with(schema::kStateNameNote) ||
                               (moves_weights_ && key.starts_with(schema::kPackingNote));
       if (!is_rebuilt) program_.notes[key] = note;
     }
@@ -53,7 +54,8 @@ class Copier {
   void ReserveKeys() {
     for (const schema::Method& method : file_.methods) {
       ForEachTensor(method, [&](const schema::Tensor& tensor) {
-        if (tensor.external && external_keys_.insert(tensor.name).second) output_.UniqueKey(tensor.name);
+        if (tensor.external && external_keys_.insert(tensor.name).second)
+          output_.UniqueKey(tensor.name);
       });
     }
     for (const auto& [key, bytes] : file_.named_data) output_.UniqueKey(key);
@@ -68,7 +70,8 @@ class Copier {
       stored.push_back(Borrow({static_cast<const std::byte*>(tensor.data), size}));
     }
     schema::Method rebuilt;
-    PTERON_RETURN_IF_ERROR(Catch([&] { rebuilt = NativeMethod(plan, stored, method.name, output_); }));
+    PTERON_RETURN_IF_ERROR(
+        Catch([&] { rebuilt = NativeMethod(plan, stored, method.name, output_); }));
     return rebuilt;
   }
 
@@ -91,11 +94,14 @@ class Copier {
     const std::string name(NameOf(tensor, notes_));
     const bool was_external = tensor.external;
     // Tensors that share a data index, and a type, also share their new one.
-    const std::string identity = Text(was_external ? 0 : tensor.data_index, tensor.placement ? "s" : "c", tensor.TypeText(), name);
+    const std::string identity = Text(was_external ? 0 : tensor.data_index,
+                                      tensor.placement ? "s" : "c", tensor.TypeText(), name);
     if (output_.has_data_file() && !stays_inside && (was_external || !tensor.placement)) {
       std::string& key = keys_[identity];
       if (key.empty()) {
-        key = was_external ? name : output_.UniqueKey(name.empty() ? Text("constant_", tensor.data_index) : name);
+        key = was_external
+                  ? name
+                  : output_.UniqueKey(name.empty() ? Text("constant_", tensor.data_index) : name);
       }
       output_.Store(tensor, Borrow(bytes), key);
       return absl::OkStatus();
@@ -105,7 +111,8 @@ class Copier {
     const std::string noted = tensor.name.empty() ? name : "";
     uint32_t& index = indices_[identity];
     if (index == 0) {
-      index = tensor.placement ? program_.AddInitialState(Borrow(bytes), noted) : program_.AddConstant(Borrow(bytes), noted);
+      index = tensor.placement ? program_.AddInitialState(Borrow(bytes), noted)
+                               : program_.AddConstant(Borrow(bytes), noted);
     }
     tensor.data_index = index;
     return absl::OkStatus();

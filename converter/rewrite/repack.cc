@@ -19,54 +19,65 @@ uint64_t AlignmentOf(std::span<const Bytes> segments, Bytes file) {
   constexpr uint64_t kUsual = 128;
   constexpr uint64_t kLargestPage = 64 << 10;
   uint64_t offsets = 0;
-  for (const Bytes segment : segments) offsets |= segment.empty() ? 0 : segment.data() - file.data();
-  return offsets == 0 ? kUsual : std::clamp(uint64_t{1} << std::countr_zero(offsets), kUsual, kLargestPage);
+  for (const Bytes segment : segments)
+    offsets |= segment.empty() ? 0 : segment.data() - file.data();
+  return offsets == 0 ? kUsual
+                      : std::clamp(uint64_t{1} << std::countr_zero(offsets), kUsual, kLargestPage);
 }
 
-absl::Status EditMetadata(const ProgramFile& file, const RepackOptions& options, ProgramContents& program) {
+absl::Status EditMetadata(const ProgramFile& file, const RepackOptions& options,
+                          ProgramContents& program) {
   const auto check = [&](const std::string& key, bool must_exist) {
     const auto old = std::ranges::find(file.methods, key, &schema::Method::name);
-    PTERON_REQUIRE(old != file.methods.end() || !must_exist, file.name, ": there is no metadata ", Quoted(key));
+    PTERON_REQUIRE(old != file.methods.end() || !must_exist, file.name, ": there is no metadata ",
+                   Quoted(key));
     PTERON_REQUIRE(old == file.methods.end() || IsMetadata(*old), file.name, ": ", Quoted(key),
                    " is a method that computes, not metadata");
     return absl::OkStatus();
   };
   for (const std::string& key : options.unset) {
     PTERON_RETURN_IF_ERROR(check(key, true));
-    std::erase_if(program.methods, [&](const schema::Method& method) { return method.name == key; });
+    std::erase_if(program.methods,
+                  [&](const schema::Method& method) { return method.name == key; });
   }
   for (const auto& [key, values] : options.set) {
     PTERON_RETURN_IF_ERROR(check(key, false));
     const auto old = std::ranges::find(program.methods, key, &schema::Method::name);
-    (old == program.methods.end() ? program.methods.emplace_back() : *old) = program.MetadataMethod(key, values);
+    (old == program.methods.end() ? program.methods.emplace_back() : *old) =
+        program.MetadataMethod(key, values);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<RepackReport> RepackData(TensorFile file, const std::string& output, const RepackOptions& options) {
+absl::StatusOr<RepackReport> RepackData(TensorFile file, const std::string& output,
+                                        const RepackOptions& options) {
   PTERON_REQUIRE(!options.threads && options.data.empty() && options.external_weights.empty() &&
                      options.set.empty() && options.unset.empty(),
-                 file.name, ": a data file has no thread count, methods or external tensors; only its alignment can change");
-  PTERON_RETURN_IF_ERROR(At(file.name, VerifyChecksum(file.file.bytes, file.runtime, options.progress)));
+                 file.name,
+                 ": a data file has no thread count, methods or external tensors; only its "
+                 "alignment can change");
+  PTERON_RETURN_IF_ERROR(
+      At(file.name, VerifyChecksum(file.file.bytes, file.runtime, options.progress)));
   std::vector<Bytes> segments;
   for (const NamedTensor& tensor : file.tensors) segments.push_back(tensor.data.bytes);
   RepackReport report;
   PTERON_ASSIGN_OR_RETURN(
       report.file_size,
       converter::WriteWeightFile(file, converter::WeightFormat::kData, output,
-                                 options.alignment.value_or(AlignmentOf(segments, file.file.bytes)), options.progress));
+                                 options.alignment.value_or(AlignmentOf(segments, file.file.bytes)),
+                                 options.progress));
   return report;
 }
 
-absl::Status CheckPaths(const ProgramFile& file, const std::string& input, const std::string& output,
-                        const RepackOptions& options) {
+absl::Status CheckPaths(const ProgramFile& file, const std::string& input,
+                        const std::string& output, const RepackOptions& options) {
   PTERON_REQUIRE(!IsSameFile(input, options.external_weights), file.name,
                  ": the external weights would replace the program");
   PTERON_REQUIRE(file.bundle_size == 0 || !IsSameFile(input, output), file.name,
                  ": the bundle's test cases would be lost; write the program to another file");
   for (const Source& data : options.data) {
-    PTERON_REQUIRE(data.kind != Source::Kind::kPath || !IsSameFile(data.path, output), Printable(output),
-                   ": the program would replace its own data file");
+    PTERON_REQUIRE(data.kind != Source::Kind::kPath || !IsSameFile(data.path, output),
+                   Printable(output), ": the program would replace its own data file");
   }
   return absl::OkStatus();
 }
@@ -89,9 +100,10 @@ absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string&
   const uint32_t recorded = file.header.runtime ? file.header.runtime->threads : 0;
   PTERON_ASSIGN_OR_RETURN(
       converter::Output result,
-      converter::Output::Create(output, options.external_weights,
-                                {options.threads.value_or(recorded),
-                                 options.alignment.value_or(AlignmentOf(file.segments, file.file.bytes))}));
+      converter::Output::Create(
+          output, options.external_weights,
+          {options.threads.value_or(recorded),
+           options.alignment.value_or(AlignmentOf(file.segments, file.file.bytes))}));
   // Otherwise the new checksum would vouch for damaged bytes.
   PTERON_RETURN_IF_ERROR(data.VerifyChecksums(file, options.progress));
   PTERON_RETURN_IF_ERROR(converter::CopyProgram(file, data, result));
@@ -99,7 +111,8 @@ absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string&
   PTERON_RETURN_IF_ERROR(result.Write(options.progress));
   RepackReport report{result.program_size(), result.data_size()};
   if (file.bundle_size > 0) {
-    report.warnings.push_back(file.name + ": only the program is written, without the bundle's test cases");
+    report.warnings.push_back(file.name +
+                              ": only the program is written, without the bundle's test cases");
   }
   return report;
 }

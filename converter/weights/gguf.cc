@@ -56,7 +56,9 @@ std::string JsonString(std::string_view text) {
   for (const char c : text) {
     const auto byte = static_cast<uint8_t>(c);
     if (c == '"' || c == '\\') literal += '\\';
-    literal += byte < ' ' ? Text("\\u00", kDigits.substr(byte / 16, 1), kDigits.substr(byte % 16, 1)) : std::string(1, c);
+    literal += byte < ' '
+                   ? Text("\\u00", kDigits.substr(byte / 16, 1), kDigits.substr(byte % 16, 1))
+                   : std::string(1, c);
   }
   return literal + "\"";
 }
@@ -67,7 +69,8 @@ class GgufReader {
 
   void Read() {
     version_ = Number<uint32_t>();
-    if (version_ != 0 && (version_ & 0xFFFF) == 0) Refuse("big-endian GGUF files are not supported");
+    if (version_ != 0 && (version_ & 0xFFFF) == 0)
+      Refuse("big-endian GGUF files are not supported");
     if (version_ < 1 || version_ > 3) {
       Refuse("it has GGUF version ", version_, ", and versions 1 to 3 are supported");
     }
@@ -112,7 +115,8 @@ class GgufReader {
   std::string ValueText(uint32_t type, int depth) {
     if (type == kString) return depth == 0 ? std::string(String()) : JsonString(String());
     if (type == kArray) {
-      PTERON_EXPECT(depth < kDeepestArray, "byte ", at_, ": arrays are nested deeper than the limit of ", kDeepestArray);
+      PTERON_EXPECT(depth < kDeepestArray, "byte ", at_,
+                    ": arrays are nested deeper than the limit of ", kDeepestArray);
       const auto item_type = Number<uint32_t>();
       std::string text = "[";
       for (uint64_t count = Count(); count > 0; --count) {
@@ -120,17 +124,20 @@ class GgufReader {
       }
       return text + "]";
     }
-    PTERON_EXPECT(type < std::size(kValueTypes), "byte ", at_, ": a value has the unknown type ", type);
+    PTERON_EXPECT(type < std::size(kValueTypes), "byte ", at_, ": a value has the unknown type ",
+                  type);
     const DType dtype = kValueTypes[type];
     const std::byte* data = Take(ElementSize(dtype)).data();
     if (dtype == DType::kBool) return *data != std::byte{0} ? "true" : "false";
     if (dtype == DType::kFloat32) return Shortest(LoadAs<float>(dtype, data, 0));
     if (dtype == DType::kFloat64) return Shortest(LoadAs<double>(dtype, data, 0));
-    return IsUnsigned(dtype) ? Text(LoadAs<uint64_t>(dtype, data, 0)) : Text(LoadAs<int64_t>(dtype, data, 0));
+    return IsUnsigned(dtype) ? Text(LoadAs<uint64_t>(dtype, data, 0))
+                             : Text(LoadAs<int64_t>(dtype, data, 0));
   }
 
   int64_t Alignment() const {
-    const std::string_view text = FindNote(result_.notes, schema::kMetadataNote, "general.alignment");
+    const std::string_view text =
+        FindNote(result_.notes, schema::kMetadataNote, "general.alignment");
     uint32_t alignment = text.empty() ? 32 : 0;
     std::from_chars(text.data(), text.data() + text.size(), alignment);
     PTERON_EXPECT(alignment > 0, "its general.alignment is ", Quoted(text));
@@ -140,7 +147,8 @@ class GgufReader {
   Entry ReadEntry() {
     Entry entry{std::string(String())};
     const auto rank = Number<uint32_t>();
-    PTERON_EXPECT(rank <= kMaxRank, "tensor ", Quoted(entry.name), " has rank ", rank, ", above the limit of ", kMaxRank);
+    PTERON_EXPECT(rank <= kMaxRank, "tensor ", Quoted(entry.name), " has rank ", rank,
+                  ", above the limit of ", kMaxRank);
     entry.sizes.resize(rank);
     for (uint32_t i = rank; i > 0; --i) entry.sizes[i - 1] = static_cast<int64_t>(Count());
     entry.type = Number<uint32_t>();

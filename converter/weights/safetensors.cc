@@ -20,19 +20,27 @@ constexpr std::string_view kNotePrefix = "pteron.";
 constexpr uint64_t kLargestHeader = 100'000'000;
 constexpr int kDeepestJson = 16;
 
-constexpr std::pair<std::string_view, DType> kTypes[] = {
-    {"BOOL", DType::kBool},     {"U8", DType::kUInt8},
-    {"I8", DType::kInt8},       {"U16", DType::kUInt16},
-    {"I16", DType::kInt16},     {"U32", DType::kUInt32},
-    {"I32", DType::kInt32},     {"U64", DType::kUInt64},
-    {"I64", DType::kInt64},     {"F16", DType::kFloat16},
-    {"BF16", DType::kBFloat16}, {"F32", DType::kFloat32},
-    {"F64", DType::kFloat64},   {"F8_E5M2", DType::kFloat8E5M2},
-    {"F8_E4M3", DType::kFloat8E4M3FN}, {"F8_E5M2FNUZ", DType::kFloat8E5M2FNUZ},
-    {"F8_E4M3FNUZ", DType::kFloat8E4M3FNUZ}};
+constexpr std::pair<std::string_view, DType> kTypes[] = {{"BOOL", DType::kBool},
+                                                         {"U8", DType::kUInt8},
+                                                         {"I8", DType::kInt8},
+                                                         {"U16", DType::kUInt16},
+                                                         {"I16", DType::kInt16},
+                                                         {"U32", DType::kUInt32},
+                                                         {"I32", DType::kInt32},
+                                                         {"U64", DType::kUInt64},
+                                                         {"I64", DType::kInt64},
+                                                         {"F16", DType::kFloat16},
+                                                         {"BF16", DType::kBFloat16},
+                                                         {"F32", DType::kFloat32},
+                                                         {"F64", DType::kFloat64},
+                                                         {"F8_E5M2", DType::kFloat8E5M2},
+                                                         {"F8_E4M3", DType::kFloat8E4M3FN},
+                                                         {"F8_E5M2FNUZ", DType::kFloat8E5M2FNUZ},
+                                                         {"F8_E4M3FNUZ", DType::kFloat8E4M3FNUZ}};
 
 std::string_view NameOf(DType dtype) {
-  const auto* const found = std::ranges::find(kTypes, dtype, &std::pair<std::string_view, DType>::second);
+  const auto* const found =
+      std::ranges::find(kTypes, dtype, &std::pair<std::string_view, DType>::second);
   return found == std::end(kTypes) ? "" : found->first;
 }
 
@@ -50,7 +58,8 @@ class JsonChecker final : public Json::json_sax_t {
   bool end_array() override { return end_object(); }
   bool start_object(size_t /*size*/) override {
     keys_.emplace_back();
-    return keys_.size() <= kDeepestJson || Fail(Text("is nested deeper than the limit of ", kDeepestJson));
+    return keys_.size() <= kDeepestJson ||
+           Fail(Text("is nested deeper than the limit of ", kDeepestJson));
   }
   bool end_object() override {
     keys_.pop_back();
@@ -59,7 +68,8 @@ class JsonChecker final : public Json::json_sax_t {
   bool key(std::string& name) override {
     return keys_.back().insert(name).second || Fail(Text("has the key ", Quoted(name), " twice"));
   }
-  bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& /*error*/) override {
+  bool parse_error(size_t position, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
     return Fail(Text("is malformed at its byte ", position));
   }
 
@@ -90,7 +100,8 @@ std::optional<std::vector<int64_t>> SizesAt(const Json& object, const char* key)
   if (list == object.end() || !list->is_array()) return std::nullopt;
   std::vector<int64_t> sizes;
   for (const Json& item : *list) {
-    if (!item.is_number_unsigned() || sizes.emplace_back(item.get<int64_t>()) < 0) return std::nullopt;
+    if (!item.is_number_unsigned() || sizes.emplace_back(item.get<int64_t>()) < 0)
+      return std::nullopt;
   }
   return sizes;
 }
@@ -98,15 +109,18 @@ std::optional<std::vector<int64_t>> SizesAt(const Json& object, const char* key)
 absl::Status ReadEntry(const Json& entry, const SharedBytes& data, NamedTensor& tensor) {
   const auto shape = SizesAt(entry, "shape");
   const auto range = SizesAt(entry, "data_offsets");
-  PTERON_REQUIRE(shape && range && range->size() == 2 && entry.contains("dtype") && entry["dtype"].is_string(),
-                 "it needs a dtype, a shape and two data offsets");
+  PTERON_REQUIRE(
+      shape && range && range->size() == 2 && entry.contains("dtype") && entry["dtype"].is_string(),
+      "it needs a dtype, a shape and two data offsets");
   const int64_t begin = range->front();
   const int64_t end = range->back();
-  PTERON_REQUIRE(begin <= end && end <= std::ssize(data.bytes), "the file is damaged or cut off: its bytes are ", begin, " to ", end,
+  PTERON_REQUIRE(begin <= end && end <= std::ssize(data.bytes),
+                 "the file is damaged or cut off: its bytes are ", begin, " to ", end,
                  " of data that has ", data.bytes.size());
   tensor.data = data.Share(data.bytes.subspan(begin, end - begin));
   const auto name = entry["dtype"].get<std::string>();
-  const auto* const type = std::ranges::find(kTypes, name, &std::pair<std::string_view, DType>::first);
+  const auto* const type =
+      std::ranges::find(kTypes, name, &std::pair<std::string_view, DType>::first);
   if (type == std::end(kTypes)) {
     tensor.foreign_type = Text(name, *shape);
     return absl::OkStatus();
@@ -142,15 +156,19 @@ absl::Status ReadSafetensors(const SharedBytes& file, TensorFile& result) {
   for (const auto& [name, entry] : header.items()) {
     if (name == kMetadataKey) {
       PTERON_RETURN_IF_ERROR(ReadMetadata(entry, result.notes));
-    } else if (const absl::Status status = ReadEntry(entry, data, tensors.emplace_back(NamedTensor{name})); !status.ok()) {
+    } else if (const absl::Status status =
+                   ReadEntry(entry, data, tensors.emplace_back(NamedTensor{name}));
+               !status.ok()) {
       return At("tensor " + Quoted(name), status);
     }
   }
-  std::ranges::stable_sort(tensors, {}, [](const NamedTensor& tensor) { return tensor.data.bytes.data(); });
+  std::ranges::stable_sort(tensors, {},
+                           [](const NamedTensor& tensor) { return tensor.data.bytes.data(); });
   const std::byte* free_from = data.bytes.data();
   for (NamedTensor& tensor : tensors) {
     const Bytes bytes = tensor.data.bytes;
-    PTERON_REQUIRE(bytes.empty() || bytes.data() >= free_from, "tensor ", Quoted(tensor.name), " overlaps another");
+    PTERON_REQUIRE(bytes.empty() || bytes.data() >= free_from, "tensor ", Quoted(tensor.name),
+                   " overlaps another");
     free_from = std::max(free_from, bytes.data() + bytes.size());
     result.tensors.push_back(std::move(tensor));
   }
@@ -181,7 +199,8 @@ absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
     PTERON_RETURN_IF_ERROR(At(Printable(shard_path), ReadSafetensors(file, result)));
     result.size += file.bytes.size();
     for (size_t i = first; i < result.tensors.size(); ++i) expected.erase(result.tensors[i].name);
-    PTERON_REQUIRE(expected.empty(), "tensor ", Quoted(*expected.begin()), " is not in its shard ", Quoted(shard));
+    PTERON_REQUIRE(expected.empty(), "tensor ", Quoted(*expected.begin()), " is not in its shard ",
+                   Quoted(shard));
   }
   result.format = Text("safetensors in ", Counted(shards.size(), "shard"));
   return absl::OkStatus();
@@ -193,7 +212,8 @@ absl::StatusOr<Rope> EncodeSafetensors(const TensorFile& weights) {
   // The format allows no padding, so the widest elements go first, and all are aligned.
   std::multimap<size_t, std::pair<const NamedTensor*, schema::TensorType>, std::greater<>> order;
   for (const NamedTensor& tensor : weights.tensors) {
-    PTERON_REQUIRE(tensor.type && tensor.name != kMetadataKey, "a tensor cannot be named ", Quoted(tensor.name));
+    PTERON_REQUIRE(tensor.type && tensor.name != kMetadataKey, "a tensor cannot be named ",
+                   Quoted(tensor.name));
     order.emplace(ElementSize(tensor.type->dtype), std::pair(&tensor, *tensor.type));
   }
   Json header = Json::object();
@@ -207,7 +227,8 @@ absl::StatusOr<Rope> EncodeSafetensors(const TensorFile& weights) {
   }
   for (const auto& [key, value] : weights.notes) {
     const bool is_metadata = key.starts_with(schema::kMetadataNote);
-    header[std::string(kMetadataKey)][is_metadata ? key.substr(schema::kMetadataNote.size()) : Text(kNotePrefix, key)] = value;
+    header[std::string(kMetadataKey)]
+          [is_metadata ? key.substr(schema::kMetadataNote.size()) : Text(kNotePrefix, key)] = value;
   }
   std::string text;
   try {

@@ -16,9 +16,11 @@ absl::Status CheckTypes(const TensorFile& weights, WeightFormat format) {
   std::string list;
   size_t count = 0;
   for (const NamedTensor& tensor : weights.tensors) {
-    const bool fits = format == WeightFormat::kData ? tensor.foreign_type.empty()
-                                                    : tensor.type && SafetensorsHas(tensor.type->dtype);
-    if (!fits && ++count <= kMostNamed) list += Text("\n  ", Quoted(tensor.name), ": ", Printable(tensor.TypeText()));
+    const bool fits = format == WeightFormat::kData
+                          ? tensor.foreign_type.empty()
+                          : tensor.type && SafetensorsHas(tensor.type->dtype);
+    if (!fits && ++count <= kMostNamed)
+      list += Text("\n  ", Quoted(tensor.name), ": ", Printable(tensor.TypeText()));
   }
   if (count == 0) return absl::OkStatus();
   return Unsupported(weights.name, ": ", format == WeightFormat::kData ? ".ptd" : "safetensors",
@@ -48,8 +50,9 @@ absl::StatusOr<TensorFile> LoadWeightFile(const SharedBytes& file, const std::st
 Rope RowMajorBytes(const NamedTensor& tensor) {
   if (!tensor.type || tensor.type->is_row_major()) return Rope::Borrow(tensor.data);
   const Shape shape(tensor.type->sizes);
-  return ToRope(std::make_shared<StoredConstant>(StoredConstant(tensor.type->dtype, shape, tensor.data),
-                                                 shape, shape.StridesInOrder(tensor.type->dim_order), 0));
+  return ToRope(
+      std::make_shared<StoredConstant>(StoredConstant(tensor.type->dtype, shape, tensor.data),
+                                       shape, shape.StridesInOrder(tensor.type->dim_order), 0));
 }
 
 absl::StatusOr<uint64_t> WriteWeightFile(const TensorFile& weights, WeightFormat format,

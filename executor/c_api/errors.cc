@@ -30,7 +30,8 @@ pteron_error* Guard(std::initializer_list<const void*> required,
                     absl::FunctionRef<absl::Status()> body) noexcept {
   try {
     const absl::Status status = RunCatching([&] {
-      for (const void* pointer : required) PTERON_REQUIRE(pointer != nullptr, "a required argument is NULL");
+      for (const void* pointer : required)
+        PTERON_REQUIRE(pointer != nullptr, "a required argument is NULL");
       return body();
     });
     if (status.ok()) return nullptr;
@@ -40,7 +41,8 @@ pteron_error* Guard(std::initializer_list<const void*> required,
   }
 }
 
-pteron_error* Set(std::initializer_list<const void*> required, absl::FunctionRef<void()> body) noexcept {
+pteron_error* Set(std::initializer_list<const void*> required,
+                  absl::FunctionRef<void()> body) noexcept {
   return Guard(required, [&] {
     body();
     return absl::OkStatus();

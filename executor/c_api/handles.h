@@ -33,7 +33,8 @@ pteron_error* Guard(std::initializer_list<const void*> required,
                     absl::FunctionRef<absl::Status()> body) noexcept;
 
 // For a body that can fail only by throwing.
-pteron_error* Set(std::initializer_list<const void*> required, absl::FunctionRef<void()> body) noexcept;
+pteron_error* Set(std::initializer_list<const void*> required,
+                  absl::FunctionRef<void()> body) noexcept;
 
 pteron_tensor ToC(const TensorView& tensor);
 

@@ -17,7 +17,8 @@ pteron_error* pteron_pool_options_set_threads(pteron_pool_options* options, int 
   return Set({options}, [&] { options->options.threads = threads; });
 }
 
-pteron_error* pteron_pool_options_set_callbacks(pteron_pool_options* options, pteron_thread_callback on_start,
+pteron_error* pteron_pool_options_set_callbacks(pteron_pool_options* options,
+                                                pteron_thread_callback on_start,
                                                 pteron_thread_callback on_stop, void* user_data) {
   const auto bound = [user_data](pteron_thread_callback callback) -> std::function<void(int)> {
     if (callback == nullptr) return nullptr;
@@ -29,7 +30,8 @@ pteron_error* pteron_pool_options_set_callbacks(pteron_pool_options* options, pt
   });
 }
 
-pteron_error* pteron_pool_options_set_cpus(pteron_pool_options* options, const int* cpus, size_t count, int strict) {
+pteron_error* pteron_pool_options_set_cpus(pteron_pool_options* options, const int* cpus,
+                                           size_t count, int strict) {
   return Guard({options}, [&] {
     PTERON_REQUIRE(cpus != nullptr || count == 0, "the list of CPUs is NULL");
     options->options.cpus.assign(cpus, cpus + count);
@@ -40,7 +42,8 @@ pteron_error* pteron_pool_options_set_cpus(pteron_pool_options* options, const i
 
 pteron_error* pteron_pool_options_set_priority(pteron_pool_options* options, int priority) {
   return Guard({options}, [&] {
-    PTERON_REQUIRE(priority >= PTERON_PRIORITY_INHERITED && priority <= PTERON_PRIORITY_REALTIME, "there is no priority ", priority);
+    PTERON_REQUIRE(priority >= PTERON_PRIORITY_INHERITED && priority <= PTERON_PRIORITY_REALTIME,
+                   "there is no priority ", priority);
     options->options.priority = static_cast<pteron::ThreadPoolOptions::Priority>(priority);
     return absl::OkStatus();
   });
@@ -57,7 +60,9 @@ pteron_error* pteron_pool_options_set_start_paused(pteron_pool_options* options,
 pteron_error* pteron_pool_create(const pteron_pool_options* options, pteron_pool** out) {
   return Guard({out}, [&] {
     *out = nullptr;
-    PTERON_ASSIGN_OR_RETURN(auto pool, pteron::ThreadPool::Create(options != nullptr ? options->options : pteron::ThreadPoolOptions()));
+    PTERON_ASSIGN_OR_RETURN(
+        auto pool, pteron::ThreadPool::Create(options != nullptr ? options->options
+                                                                 : pteron::ThreadPoolOptions()));
     *out = new pteron_pool{std::move(pool)};
     return absl::OkStatus();
   });
@@ -65,7 +70,9 @@ pteron_error* pteron_pool_create(const pteron_pool_options* options, pteron_pool
 
 void pteron_pool_free(pteron_pool* pool) { delete pool; }
 
-int pteron_pool_thread_count(const pteron_pool* pool) { return pool == nullptr ? 0 : pool->pool->thread_count(); }
+int pteron_pool_thread_count(const pteron_pool* pool) {
+  return pool == nullptr ? 0 : pool->pool->thread_count();
+}
 
 const char* pteron_pool_denied_setting(const pteron_pool* pool, size_t index) {
   if (pool == nullptr || index >= pool->pool->denied_settings().size()) return nullptr;

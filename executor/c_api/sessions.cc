@@ -23,11 +23,14 @@ namespace {
 
 class ForeignExecutor final : public Executor {
  public:
-  ForeignExecutor(int threads, pteron_run_jobs run, void* user_data) : threads_(threads), run_(run), user_data_(user_data) {}
+  ForeignExecutor(int threads, pteron_run_jobs run, void* user_data)
+      : threads_(threads), run_(run), user_data_(user_data) {}
 
   int thread_count() const override { return threads_; }
   void Run(int jobs, absl::FunctionRef<void(int)> job) override {
-    run_(user_data_, jobs, [](void* data, int index) { (*static_cast<decltype(job)*>(data))(index); }, &job);
+    run_(
+        user_data_, jobs,
+        [](void* data, int index) { (*static_cast<decltype(job)*>(data))(index); }, &job);
   }
 
  private:
@@ -45,8 +48,9 @@ std::vector<std::vector<int64_t>> ShapesOf(const std::vector<TensorSpec>& specs)
   return shapes;
 }
 
-absl::Status Describe(const std::vector<TensorSpec>& specs, const std::vector<std::vector<int64_t>>& shapes,
-                      size_t index, const char** name, pteron_tensor* out) {
+absl::Status Describe(const std::vector<TensorSpec>& specs,
+                      const std::vector<std::vector<int64_t>>& shapes, size_t index,
+                      const char** name, pteron_tensor* out) {
   PTERON_REQUIRE(index < specs.size(), "index ", index, " is not below ", specs.size());
   if (name != nullptr) *name = specs[index].name.c_str();
   *out = ToC({specs[index].dtype, shapes[index]});
@@ -59,13 +63,16 @@ absl::Status Run(pteron_session& handle, std::span<const pteron_tensor> inputs,
                  Counted(handle.output_shapes.size(), "output"), ", not ", outputs.size());
   handle.inputs.clear();
   for (const pteron_tensor& input : inputs) {
-    PTERON_REQUIRE(pteron_element_size(input.dtype) > 0 && (input.shape != nullptr || input.rank == 0),
-                   "input ", handle.inputs.size(), " has an unknown dtype or no shape");
-    handle.inputs.push_back({static_cast<DType>(input.dtype), {input.shape, input.rank}, input.data});
+    PTERON_REQUIRE(
+        pteron_element_size(input.dtype) > 0 && (input.shape != nullptr || input.rank == 0),
+        "input ", handle.inputs.size(), " has an unknown dtype or no shape");
+    handle.inputs.push_back(
+        {static_cast<DType>(input.dtype), {input.shape, input.rank}, input.data});
   }
   handle.buffers.clear();
   for (size_t i = 0; buffers != nullptr && i < outputs.size(); ++i) {
-    handle.buffers.emplace_back(static_cast<std::byte*>(buffers[i].data), buffers[i].data == nullptr ? 0 : buffers[i].size);
+    handle.buffers.emplace_back(static_cast<std::byte*>(buffers[i].data),
+                                buffers[i].data == nullptr ? 0 : buffers[i].size);
   }
   const auto results = handle.session.Run(handle.inputs, {handle.buffers, &handle.cancel});
   handle.cancel = false;
@@ -101,24 +108,29 @@ pteron_error* pteron_session_options_set_pool(pteron_session_options* options, p
 pteron_error* pteron_session_options_set_executor(pteron_session_options* options, int threads,
                                                   pteron_run_jobs run, void* user_data) {
   return Set({options, reinterpret_cast<const void*>(run)}, [&] {
-    options->options.executor = std::make_shared<pteron::c_api::ForeignExecutor>(threads, run, user_data);
+    options->options.executor =
+        std::make_shared<pteron::c_api::ForeignExecutor>(threads, run, user_data);
   });
 }
 
-pteron_error* pteron_session_options_set_memory_limit(pteron_session_options* options, int64_t bytes) {
+pteron_error* pteron_session_options_set_memory_limit(pteron_session_options* options,
+                                                      int64_t bytes) {
   return Set({options}, [&] { options->options.memory_limit = bytes; });
 }
 
-pteron_error* pteron_session_options_set_iteration_limit(pteron_session_options* options, int64_t count) {
+pteron_error* pteron_session_options_set_iteration_limit(pteron_session_options* options,
+                                                         int64_t count) {
   return Set({options}, [&] { options->options.iteration_limit = count; });
 }
 
-pteron_error* pteron_session_create(const pteron_program* program, const pteron_session_options* options,
-                                    pteron_session** out) {
+pteron_error* pteron_session_create(const pteron_program* program,
+                                    const pteron_session_options* options, pteron_session** out) {
   return Guard({program, out}, [&] {
     *out = nullptr;
-    PTERON_ASSIGN_OR_RETURN(pteron::Session session,
-                            pteron::Session::Create(program->program, options != nullptr ? options->options : pteron::SessionOptions()));
+    PTERON_ASSIGN_OR_RETURN(
+        pteron::Session session,
+        pteron::Session::Create(program->program,
+                                options != nullptr ? options->options : pteron::SessionOptions()));
     auto handle = std::make_unique<pteron_session>(std::move(session));
     handle->input_shapes = pteron::c_api::ShapesOf(handle->session.signature().inputs);
     handle->output_shapes = pteron::c_api::ShapesOf(handle->session.signature().outputs);
@@ -145,23 +157,29 @@ size_t pteron_session_output_count(const pteron_session* session) {
   return session == nullptr ? 0 : session->output_shapes.size();
 }
 
-pteron_error* pteron_session_input(const pteron_session* session, size_t index, const char** name, pteron_tensor* out) {
+pteron_error* pteron_session_input(const pteron_session* session, size_t index, const char** name,
+                                   pteron_tensor* out) {
   return Guard({session, out}, [&] {
-    return pteron::c_api::Describe(session->session.signature().inputs, session->input_shapes, index, name, out);
+    return pteron::c_api::Describe(session->session.signature().inputs, session->input_shapes,
+                                   index, name, out);
   });
 }
 
-pteron_error* pteron_session_output(const pteron_session* session, size_t index, const char** name, pteron_tensor* out) {
+pteron_error* pteron_session_output(const pteron_session* session, size_t index, const char** name,
+                                    pteron_tensor* out) {
   return Guard({session, out}, [&] {
-    return pteron::c_api::Describe(session->session.signature().outputs, session->output_shapes, index, name, out);
+    return pteron::c_api::Describe(session->session.signature().outputs, session->output_shapes,
+                                   index, name, out);
   });
 }
 
-pteron_error* pteron_session_run(pteron_session* session, const pteron_tensor* inputs, size_t input_count,
-                                 pteron_tensor* outputs, size_t output_count, const pteron_buffer* buffers) {
+pteron_error* pteron_session_run(pteron_session* session, const pteron_tensor* inputs,
+                                 size_t input_count, pteron_tensor* outputs, size_t output_count,
+                                 const pteron_buffer* buffers) {
   return Guard({session}, [&] {
-    PTERON_REQUIRE((inputs != nullptr || input_count == 0) && (outputs != nullptr || output_count == 0),
-                   "the list of inputs or outputs is NULL");
+    PTERON_REQUIRE(
+        (inputs != nullptr || input_count == 0) && (outputs != nullptr || output_count == 0),
+        "the list of inputs or outputs is NULL");
     return pteron::c_api::Run(*session, {inputs, input_count}, {outputs, output_count}, buffers);
   });
 }

@@ -103,9 +103,10 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
   for (size_t i = 0; i < inputs; ++i) {
     PTERON_ASSIGN_OR_RETURN(bound_[i], values_.Bind(arguments[i], lists_[i]));
   }
-  PTERON_RETURN_IF_ERROR(CollectOutputs(kernel.trait == kernels::Trait::kInPlace
-                                            ? arguments.first(1)
-                                            : arguments.subspan(inputs, arguments.size() - inputs - 1)));
+  PTERON_RETURN_IF_ERROR(
+      CollectOutputs(kernel.trait == kernels::Trait::kInPlace
+                         ? arguments.first(1)
+                         : arguments.subspan(inputs, arguments.size() - inputs - 1)));
   PTERON_RETURN_IF_ERROR(kernel.CheckSignature(bound_, result_pointers_));
   kernels::Call planning = kernels::Call::ForPlanning(bound_, result_pointers_);
   PTERON_RETURN_IF_ERROR(kernel.function(planning));
@@ -119,17 +120,20 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
     };
     PTERON_REQUIRE(target.shape == results_[i].shape || std::ranges::none_of(bound_, is_target),
                    "output ", i, " is also an input, of another shape");
-    const absl::Status status = values_.PrepareForWriting(*targets_[i], results_[i].dtype, results_[i].shape);
+    const absl::Status status =
+        values_.PrepareForWriting(*targets_[i], results_[i].dtype, results_[i].shape);
     if (!status.ok()) return At(Text("output ", i), status);
     results_[i].data = target.data;
     elements += results_[i].element_count();
   }
   if (elements == 0 && !targets_.empty()) return absl::OkStatus();
   if (context_.profile && !results_.empty()) {
-    totals.flops += 2.0 * static_cast<double>(planning.products_per_element()) * static_cast<double>(elements);
+    totals.flops +=
+        2.0 * static_cast<double>(planning.products_per_element()) * static_cast<double>(elements);
     for (const Tensor& result : results_) totals.bytes += static_cast<double>(result.byte_size());
     for (const kernels::Argument& argument : bound_) {
-      if (argument.tensor != nullptr) totals.bytes += static_cast<double>(argument.tensor->byte_size());
+      if (argument.tensor != nullptr)
+        totals.bytes += static_cast<double>(argument.tensor->byte_size());
     }
     totals.result = Text(results_[0].dtype, results_[0].shape);
   }

@@ -41,7 +41,8 @@ class InstructionRunner final : public Runner {
 
   absl::StatusOr<std::span<const TensorView>> Run(std::span<const TensorView> inputs) override {
     PTERON_RETURN_IF_ERROR(SetInputs(inputs));
-    for (size_t chain = 0; chain < method_.chains.size(); ++chain) PTERON_RETURN_IF_ERROR(RunChain(chain));
+    for (size_t chain = 0; chain < method_.chains.size(); ++chain)
+      PTERON_RETURN_IF_ERROR(RunChain(chain));
     for (size_t i = 0; i < results_.size(); ++i) {
       PTERON_ASSIGN_OR_RETURN(results_[i], ResultOf(method_.outputs[i], outputs_[i]));
     }
@@ -53,7 +54,8 @@ class InstructionRunner final : public Runner {
       for (size_t i = 0; i < totals_[chain].size(); ++i) {
         const Instruction& instruction = method_.chains[chain].instructions[i];
         if (totals_[chain][i].calls == 0) continue;
-        if (instruction.kind == Instruction::Kind::kDelegateCall && delegates_[instruction.target].runner) {
+        if (instruction.kind == Instruction::Kind::kDelegateCall &&
+            delegates_[instruction.target].runner) {
           delegates_[instruction.target].runner->AppendProfile(profile);
           continue;
         }
@@ -75,7 +77,9 @@ class InstructionRunner final : public Runner {
     if (instruction.kind == Instruction::Kind::kKernelCall) {
       return method_.operators[instruction.target].FullName();
     }
-    return instruction.kind == Instruction::Kind::kDelegateCall ? method_.delegates[instruction.target].backend : "jump";
+    return instruction.kind == Instruction::Kind::kDelegateCall
+               ? method_.delegates[instruction.target].backend
+               : "jump";
   }
 
   // An input may be a result of the last run, which copying another input in could overwrite.
@@ -86,7 +90,8 @@ class InstructionRunner final : public Runner {
       PTERON_REQUIRE(input.shape.size() <= kMaxRank && CheckedByteSize(input.dtype, input.shape) &&
                          (input.data != nullptr || input.element_count() == 0),
                      "input ", i, " has no data or an impossible shape");
-      given_[i] = {input.dtype, Layout::kRowMajor, Shape(input.shape), const_cast<void*>(input.data)};
+      given_[i] = {input.dtype, Layout::kRowMajor, Shape(input.shape),
+                   const_cast<void*>(input.data)};
       if (values_.Owns(input.data)) staged += given_[i].byte_size();
     }
     if (staged == 0) return absl::OkStatus();
@@ -104,11 +109,13 @@ class InstructionRunner final : public Runner {
     const Slot& slot = values_[index];
     if (slot.kind == Kind::kTensor) {
       PTERON_RETURN_IF_ERROR(values_.PrepareForWriting(*slot.tensor, input.dtype, input.shape));
-      if (input.byte_size() > 0) std::memcpy(slot.tensor->tensor.data, input.data, input.byte_size());
+      if (input.byte_size() > 0)
+        std::memcpy(slot.tensor->tensor.data, input.data, input.byte_size());
     } else if (slot.is_scalar()) {
       PTERON_REQUIRE(input.element_count() == 1 && IsArithmetic(input.dtype) &&
                          LoadAs<double>(input.dtype, input.data, 0) == slot.AsReal(),
-                     "it must be the scalar ", slot.AsReal(), ", which the program was exported with");
+                     "it must be the scalar ", slot.AsReal(),
+                     ", which the program was exported with");
     }
     return absl::OkStatus();
   }
@@ -137,7 +144,8 @@ class InstructionRunner final : public Runner {
     const std::span<const int64_t> shape(&storage.length, 1);
     if (slot.kind == Kind::kString) return TensorView{DType::kUInt8, shape, value.text.data()};
     if (slot.kind == Kind::kIntList) return TensorView{DType::kInt64, shape, value.integers.data()};
-    return TensorView{slot.kind == Kind::kNone ? DType::kFloat32 : DType::kFloat64, shape, value.reals.data()};
+    return TensorView{slot.kind == Kind::kNone ? DType::kFloat32 : DType::kFloat64, shape,
+                      value.reals.data()};
   }
 
   absl::StatusOr<bool> IsTrue(int32_t index) const {
@@ -179,8 +187,10 @@ class InstructionRunner final : public Runner {
     for (size_t next = 0; next < instructions.size();) {
       if (context_.cancelled()) return RunContext::Cancellation();
       const size_t at = next++;
-      const absl::Status status = Execute(instructions[at], totals_[chain][context_.profile ? at : 0], next);
-      if (!status.ok()) return At(Text("instruction ", at, " (", Printable(NameOf(instructions[at])), ")"), status);
+      const absl::Status status =
+          Execute(instructions[at], totals_[chain][context_.profile ? at : 0], next);
+      if (!status.ok())
+        return At(Text("instruction ", at, " (", Printable(NameOf(instructions[at])), ")"), status);
     }
     return absl::OkStatus();
   }

@@ -76,10 +76,10 @@ absl::Status FirstElement(ValueTable& values, Arguments arguments) {
   const Tensor& x = live->tensor;
   PTERON_REQUIRE(x.element_count() > 0 && IsArithmetic(x.dtype), x.dtype, x.shape,
                  " has no number to take");
-  values[arguments[1]] =
-      IsFloating(x.dtype)
-          ? Slot{Kind::kDouble, 0, LoadAs<double>(x.dtype, x.data, 0)}
-          : Slot{x.dtype == DType::kBool ? Kind::kBool : Kind::kInt, LoadAs<int64_t>(x.dtype, x.data, 0)};
+  values[arguments[1]] = IsFloating(x.dtype)
+                             ? Slot{Kind::kDouble, 0, LoadAs<double>(x.dtype, x.data, 0)}
+                             : Slot{x.dtype == DType::kBool ? Kind::kBool : Kind::kInt,
+                                    LoadAs<int64_t>(x.dtype, x.data, 0)};
   return absl::OkStatus();
 }
 
@@ -90,9 +90,12 @@ absl::Status View(ValueTable& values, Arguments arguments) {
   const auto* list = std::get_if<schema::IntList>(values[arguments[1]].literal);
   PTERON_REQUIRE(list != nullptr && list->items.size() <= kMaxRank, "it needs a list of sizes");
   Shape sizes;
-  for (const int64_t item : list->items) sizes.push_back(values[static_cast<int32_t>(item)].integer);
-  PTERON_ASSIGN_OR_RETURN(const Shape shape, kernels::ResolveReshape(source->tensor.shape, sizes.span()));
-  PTERON_RETURN_IF_ERROR(At("its result", ValueTable::CheckShape(*view, source->tensor.dtype, shape)));
+  for (const int64_t item : list->items)
+    sizes.push_back(values[static_cast<int32_t>(item)].integer);
+  PTERON_ASSIGN_OR_RETURN(const Shape shape,
+                          kernels::ResolveReshape(source->tensor.shape, sizes.span()));
+  PTERON_RETURN_IF_ERROR(
+      At("its result", ValueTable::CheckShape(*view, source->tensor.dtype, shape)));
   view->tensor.shape = shape;
   view->tensor.data = source->tensor.data;
   view->capacity = source->capacity;
@@ -105,8 +108,8 @@ absl::Status CopyIndex(ValueTable& values, Arguments arguments) {
   PTERON_ASSIGN_OR_RETURN(const LiveTensor* source, values.Readable(arguments[1]));
   const Tensor row = source->tensor;
   const int64_t index = values[arguments[2]].integer;
-  PTERON_REQUIRE(index >= 0 && index < kMaxTensorBytes && row.rank() < kMaxRank,
-                 "there is no row ", index);
+  PTERON_REQUIRE(index >= 0 && index < kMaxTensorBytes && row.rank() < kMaxRank, "there is no row ",
+                 index);
   Shape shape = {index + 1};
   if (target->declared->dynamism == schema::Dynamism::kStatic && target->tensor.rank() > 0) {
     shape[0] = std::max(shape[0], target->tensor.shape[0]);
@@ -120,9 +123,9 @@ absl::Status CopyIndex(ValueTable& values, Arguments arguments) {
 }
 
 // The expressions are in `a` and `b`, as integers and as doubles.
-#define PTERON_SCALAR(name, operands, on_integers, on_reals)                           \
-  PrimOp {                                                                             \
-    "executorch_prim::" name, (operands) + 1,                                          \
+#define PTERON_SCALAR(name, operands, on_integers, on_reals)                                       \
+  PrimOp {                                                                                         \
+    "executorch_prim::" name, (operands) + 1,                                                      \
         Scalar<[]([[maybe_unused]] int64_t a, [[maybe_unused]] int64_t b) { return on_integers; }, \
                []([[maybe_unused]] double a, [[maybe_unused]] double b) { return on_reals; }>      \
   }
@@ -131,7 +134,8 @@ constexpr PrimOp kPrimOps[] = {
     PTERON_SCALAR("add.Scalar", 2, Int(CheckedAdd(a, b)), Real(a + b)),
     PTERON_SCALAR("sub.Scalar", 2, Int(Difference(a, b)), Real(a - b)),
     PTERON_SCALAR("mul.Scalar", 2, Int(CheckedMul(a, b)), Real((a * b))),
-    PTERON_SCALAR("truediv.Scalar", 2, Real(static_cast<double>(a) / static_cast<double>(b)), Real(a / b)),
+    PTERON_SCALAR("truediv.Scalar", 2, Real(static_cast<double>(a) / static_cast<double>(b)),
+                  Real(a / b)),
     PTERON_SCALAR("floordiv.Scalar", 2, Int(CheckedFloorDiv(a, b)), Real(std::floor(a / b))),
     PTERON_SCALAR("floordiv.int", 2, Int(Quotient(a, b)), Whole(a / b)),
     PTERON_SCALAR("mod.Scalar", 2, Int(Remainder(a, b)), Real(std::fmod(a, b))),

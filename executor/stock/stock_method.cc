@@ -2,11 +2,12 @@
 
 #include <set>
 
+#include "base/dtype.h"
 #include "base/status.h"
+#include "executor/native_method.h"
 #include "executor/stock/calls.h"
 #include "executor/stock/instruction_runner.h"
 #include "kernels/strided.h"
-#include "base/dtype.h"
 
 namespace pteron::stock {
 namespace {
@@ -16,7 +17,8 @@ std::optional<ResolvedOperator> Resolve(const std::string& name, const Extension
     return ResolvedOperator{.custom = &custom->second};
   }
   if (const PrimOp* prim = FindPrimOp(name)) return ResolvedOperator{.prim = prim};
-  const kernels::Kernel* kernel = name.starts_with("pteron::") ? nullptr : kernels::FindKernel(name);
+  const kernels::Kernel* kernel =
+      name.starts_with("pteron::") ? nullptr : kernels::FindKernel(name);
   return kernel != nullptr ? std::optional(ResolvedOperator{.kernel = kernel}) : std::nullopt;
 }
 
@@ -24,7 +26,8 @@ absl::Status CheckSupported(const schema::Method& method, const Extensions& exte
   std::vector<std::string> parts;
   const auto add = [&](std::vector<std::string> names, std::string_view noun) {
     for (std::string& name : names) name = Printable(name);
-    if (!names.empty()) parts.push_back(Text("the ", noun, names.size() > 1 ? "s " : " ", Join(names)));
+    if (!names.empty())
+      parts.push_back(Text("the ", noun, names.size() > 1 ? "s " : " ", Join(names)));
   };
   add(MissingBackends(method, extensions), "backend");
   add(MissingOperators(method, extensions), "operator");
@@ -39,7 +42,8 @@ absl::Status CheckArgumentCounts(const StockMethod& prepared) {
       if (call.kind != schema::Instruction::Kind::kKernelCall) continue;
       const ResolvedOperator& op = prepared.operators[call.target];
       if (op.custom != nullptr) continue;
-      const size_t count = op.prim != nullptr ? op.prim->argument_count : ArgumentCountOf(*op.kernel);
+      const size_t count =
+          op.prim != nullptr ? op.prim->argument_count : ArgumentCountOf(*op.kernel);
       PTERON_REQUIRE(call.arguments.size() == count, "instruction ", i, ": ",
                      prepared.method.operators[call.target].FullName(), " takes ",
                      Counted(count, "argument"), ", not ", call.arguments.size());
@@ -67,7 +71,8 @@ DelegateStarter StarterOf(const DelegateLoader& loader, const schema::Delegate& 
                           const ProgramFile& file, const ExternalData& data) {
   DelegateData given{.blob = file.delegate_blobs[delegate.blob],
                      .named_data = [&](std::string_view key) { return data.FindNamed(key, file); }};
-  for (const auto& [key, value] : delegate.options) given.options[key] = std::as_bytes(std::span(value));
+  for (const auto& [key, value] : delegate.options)
+    given.options[key] = std::as_bytes(std::span(value));
   return [&loader, given](RunContext&) -> absl::StatusOr<LiveDelegate> {
     PTERON_ASSIGN_OR_RETURN(CustomFunction function, loader(given));
     return LiveDelegate{std::move(function)};
@@ -91,11 +96,16 @@ TensorSpec SpecOf(const schema::Value& value, std::string name) {
       return result;
     }
     if constexpr (std::is_same_v<T, bool>) return {name, DType::kBool};
-    if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, double>) return {name, kDTypeOf<T>};
-    if constexpr (std::is_same_v<T, std::string>) return {name, DType::kUInt8, {FixedSize(held.size())}};
-    if constexpr (std::is_same_v<T, std::vector<double>>) return {name, DType::kFloat64, {FixedSize(held.size())}};
-    if constexpr (std::is_same_v<T, std::vector<bool>>) return {name, DType::kInt64, {FixedSize(held.size())}};
-    if constexpr (std::is_same_v<T, schema::IntList>) return {name, DType::kInt64, {FixedSize(held.items.size())}};
+    if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, double>)
+      return {name, kDTypeOf<T>};
+    if constexpr (std::is_same_v<T, std::string>)
+      return {name, DType::kUInt8, {FixedSize(held.size())}};
+    if constexpr (std::is_same_v<T, std::vector<double>>)
+      return {name, DType::kFloat64, {FixedSize(held.size())}};
+    if constexpr (std::is_same_v<T, std::vector<bool>>)
+      return {name, DType::kInt64, {FixedSize(held.size())}};
+    if constexpr (std::is_same_v<T, schema::IntList>)
+      return {name, DType::kInt64, {FixedSize(held.items.size())}};
     return {name, DType::kFloat32, {FixedSize(0)}};
   };
   return std::visit(spec, value);
@@ -104,10 +114,12 @@ TensorSpec SpecOf(const schema::Value& value, std::string name) {
 Signature StockMethod::MakeSignature(const std::string& name) const {
   Signature signature{name};
   for (const int32_t index : method.inputs) {
-    signature.inputs.push_back(SpecOf(method.values[index], Text("input_", signature.inputs.size())));
+    signature.inputs.push_back(
+        SpecOf(method.values[index], Text("input_", signature.inputs.size())));
   }
   for (const int32_t index : method.outputs) {
-    signature.outputs.push_back(SpecOf(method.values[index], Text("output_", signature.outputs.size())));
+    signature.outputs.push_back(
+        SpecOf(method.values[index], Text("output_", signature.outputs.size())));
   }
   return signature;
 }
@@ -116,7 +128,8 @@ std::unique_ptr<Runner> StockMethod::NewRunner(RunContext& context) const {
   return NewInstructionRunner(*this, context);
 }
 
-std::vector<std::string> MissingOperators(const schema::Method& method, const Extensions& extensions) {
+std::vector<std::string> MissingOperators(const schema::Method& method,
+                                          const Extensions& extensions) {
   std::set<std::string> missing;
   for (const schema::Operator& op : method.operators) {
     if (!Resolve(op.FullName(), extensions)) missing.insert(op.FullName());
@@ -124,7 +137,9 @@ std::vector<std::string> MissingOperators(const schema::Method& method, const Ex
   return {missing.begin(), missing.end()};
 }
 
-std::vector<std::string> MissingBackends(const schema::Method& method, const Extensions& extensions) {
+std::vector<std::string> MissingBackends(const schema::Method& method,
+                                         const Extensions& extensions) {
+  if (IsNativeMethod(method)) return {};
   std::set<std::string> missing;
   for (const schema::Delegate& delegate : method.delegates) {
     if (!extensions.delegates.contains(delegate.backend)) missing.insert(delegate.backend);
@@ -152,7 +167,8 @@ absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareStockMethod(const Program
     if (tensor == nullptr) continue;
     PTERON_ASSIGN_OR_RETURN(const std::optional<Bytes> bytes, data.StoredBytes(*tensor, file));
     if (!bytes) continue;
-    PTERON_ASSIGN_OR_RETURN(prepared->stored[i], InRowMajorOrder(*tensor, *bytes, prepared->rearranged));
+    PTERON_ASSIGN_OR_RETURN(prepared->stored[i],
+                            InRowMajorOrder(*tensor, *bytes, prepared->rearranged));
   }
   return prepared;
 }

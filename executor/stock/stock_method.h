@@ -41,8 +41,10 @@ struct StockMethod final : RunnableMethod {
 };
 
 // The operators and backends of the method that neither Pteron nor the extensions have, sorted.
-std::vector<std::string> MissingOperators(const schema::Method& method, const Extensions& extensions);
-std::vector<std::string> MissingBackends(const schema::Method& method, const Extensions& extensions);
+std::vector<std::string> MissingOperators(const schema::Method& method,
+                                          const Extensions& extensions);
+std::vector<std::string> MissingBackends(const schema::Method& method,
+                                         const Extensions& extensions);
 
 // As PrepareMethod.
 absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareStockMethod(const ProgramFile& file,

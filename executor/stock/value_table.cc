@@ -20,7 +20,8 @@ Slot SlotOf(const schema::Value& value) {
     if (std::is_same_v<T, std::string>) kind = Kind::kString;
     if (std::is_same_v<T, schema::TensorList>) kind = Kind::kTensorList;
     if (std::is_same_v<T, std::vector<double>>) kind = Kind::kDoubleList;
-    if (std::is_same_v<T, schema::IntList> || std::is_same_v<T, std::vector<bool>>) kind = Kind::kIntList;
+    if (std::is_same_v<T, schema::IntList> || std::is_same_v<T, std::vector<bool>>)
+      kind = Kind::kIntList;
     return {.kind = kind, .literal = &value};
   };
   return std::visit(slot, value);
@@ -29,7 +30,7 @@ Slot SlotOf(const schema::Value& value) {
 }  // namespace
 
 void ValueTable::InitializeTensor(const schema::Tensor& declared, const std::byte* stored,
-                                          LiveTensor& live) {
+                                  LiveTensor& live) {
   live.declared = &declared;
   live.tensor = {declared.dtype, Layout::kRowMajor, Shape(declared.sizes)};
   if (declared.placement) {
@@ -135,7 +136,8 @@ absl::Status ValueTable::PrepareForWriting(LiveTensor& live, DType dtype, const 
 
 bool ValueTable::Owns(const void* data) const {
   const auto holds = [&](const Pages& pages) { return pages.Holds(data); };
-  return std::ranges::any_of(arenas_, holds) || std::ranges::any_of(tensors_, holds, &LiveTensor::own);
+  return std::ranges::any_of(arenas_, holds) ||
+         std::ranges::any_of(tensors_, holds, &LiveTensor::own);
 }
 
 }  // namespace pteron::stock

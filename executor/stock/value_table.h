@@ -30,7 +30,9 @@ struct Slot {
   LiveTensor* tensor = nullptr;
   const schema::Value* literal = nullptr;  // of a list or a string
 
-  bool is_scalar() const { return kind == Kind::kInt || kind == Kind::kDouble || kind == Kind::kBool; }
+  bool is_scalar() const {
+    return kind == Kind::kInt || kind == Kind::kDouble || kind == Kind::kBool;
+  }
   double AsReal() const { return kind == Kind::kDouble ? real : static_cast<double>(integer); }
 };
 
@@ -42,7 +44,8 @@ struct ListStorage {
 
 class ValueTable {
  public:
-  ValueTable(const schema::Method& method, RunContext& context) : method_(method), context_(context) {}
+  ValueTable(const schema::Method& method, RunContext& context)
+      : method_(method), context_(context) {}
 
   // Maps the arenas and places the tensors. `stored` has, for each value, its row-major constant
   // data or initial state, or null.
@@ -65,8 +68,7 @@ class ValueTable {
   bool Owns(const void* data) const;
 
  private:
-  void InitializeTensor(const schema::Tensor& declared, const std::byte* stored,
-                                LiveTensor& live);
+  void InitializeTensor(const schema::Tensor& declared, const std::byte* stored, LiveTensor& live);
 
   const schema::Method& method_;
   RunContext& context_;

@@ -36,7 +36,12 @@ enum {
   PTERON_BFLOAT16 = 15
 };
 enum { PTERON_LOAD_MAP, PTERON_LOAD_PREFETCH, PTERON_LOAD_LOCK, PTERON_LOAD_READ };
-enum { PTERON_PRIORITY_INHERITED, PTERON_PRIORITY_LOW, PTERON_PRIORITY_HIGH, PTERON_PRIORITY_REALTIME };
+enum {
+  PTERON_PRIORITY_INHERITED,
+  PTERON_PRIORITY_LOW,
+  PTERON_PRIORITY_HIGH,
+  PTERON_PRIORITY_REALTIME
+};
 /* The common error codes. The numbers are those of absl::StatusCode. */
 enum {
   PTERON_CANCELLED = 1,
@@ -77,12 +82,15 @@ pteron_error* pteron_open_options_set_verify_checksums(pteron_open_options* opti
 pteron_error* pteron_open_options_add_data(pteron_open_options* options, const char* path);
 pteron_error* pteron_open_options_add_data_descriptor(pteron_open_options* options, int descriptor,
                                                       uint64_t offset, uint64_t length);
-pteron_error* pteron_open_options_add_data_memory(pteron_open_options* options, const void* data, size_t size);
+pteron_error* pteron_open_options_add_data_memory(pteron_open_options* options, const void* data,
+                                                  size_t size);
 
-pteron_error* pteron_program_open(const char* path, const pteron_open_options* options, pteron_program** out);
+pteron_error* pteron_program_open(const char* path, const pteron_open_options* options,
+                                  pteron_program** out);
 /* A length of 0 means up to the end of the file. The descriptor stays the caller's. */
 pteron_error* pteron_program_open_descriptor(int descriptor, uint64_t offset, uint64_t length,
-                                             const pteron_open_options* options, pteron_program** out);
+                                             const pteron_open_options* options,
+                                             pteron_program** out);
 /* The bytes must outlive the program and its sessions, unless the mode is PTERON_LOAD_READ. */
 pteron_error* pteron_program_open_memory(const void* data, size_t size,
                                          const pteron_open_options* options, pteron_program** out);
@@ -95,7 +103,8 @@ const char* pteron_program_method_name(const pteron_program* program, size_t ind
 /* The header's thread count, 0 for "choose at load", or -1 if the file records none. */
 int64_t pteron_program_recorded_threads(const pteron_program* program);
 /* Value `index` of a metadata entry. A scalar has rank 0, and a string is a vector of bytes. */
-pteron_error* pteron_program_metadata(const pteron_program* program, const char* key, size_t index, pteron_tensor* out);
+pteron_error* pteron_program_metadata(const pteron_program* program, const char* key, size_t index,
+                                      pteron_tensor* out);
 
 /* Thread pools. */
 typedef void (*pteron_thread_callback)(int worker, void* user_data);
@@ -104,9 +113,11 @@ pteron_error* pteron_pool_options_create(pteron_pool_options** out);
 void pteron_pool_options_free(pteron_pool_options* options);
 pteron_error* pteron_pool_options_set_threads(pteron_pool_options* options, int threads);
 /* Either callback may be NULL. */
-pteron_error* pteron_pool_options_set_callbacks(pteron_pool_options* options, pteron_thread_callback on_start,
+pteron_error* pteron_pool_options_set_callbacks(pteron_pool_options* options,
+                                                pteron_thread_callback on_start,
                                                 pteron_thread_callback on_stop, void* user_data);
-pteron_error* pteron_pool_options_set_cpus(pteron_pool_options* options, const int* cpus, size_t count, int strict);
+pteron_error* pteron_pool_options_set_cpus(pteron_pool_options* options, const int* cpus,
+                                           size_t count, int strict);
 pteron_error* pteron_pool_options_set_priority(pteron_pool_options* options, int priority);
 pteron_error* pteron_pool_options_set_polling(pteron_pool_options* options, int level);
 pteron_error* pteron_pool_options_set_start_paused(pteron_pool_options* options, int paused);
@@ -132,11 +143,13 @@ pteron_error* pteron_session_options_set_threads(pteron_session_options* options
 pteron_error* pteron_session_options_set_pool(pteron_session_options* options, pteron_pool* pool);
 pteron_error* pteron_session_options_set_executor(pteron_session_options* options, int threads,
                                                   pteron_run_jobs run, void* user_data);
-pteron_error* pteron_session_options_set_memory_limit(pteron_session_options* options, int64_t bytes);
-pteron_error* pteron_session_options_set_iteration_limit(pteron_session_options* options, int64_t count);
+pteron_error* pteron_session_options_set_memory_limit(pteron_session_options* options,
+                                                      int64_t bytes);
+pteron_error* pteron_session_options_set_iteration_limit(pteron_session_options* options,
+                                                         int64_t count);
 
-pteron_error* pteron_session_create(const pteron_program* program, const pteron_session_options* options,
-                                    pteron_session** out);
+pteron_error* pteron_session_create(const pteron_program* program,
+                                    const pteron_session_options* options, pteron_session** out);
 void pteron_session_free(pteron_session* session);
 
 int pteron_session_thread_count(const pteron_session* session);
@@ -144,13 +157,16 @@ const char* pteron_session_thread_reason(const pteron_session* session);
 size_t pteron_session_input_count(const pteron_session* session);
 size_t pteron_session_output_count(const pteron_session* session);
 /* The tensor has no data, and a size that is not fixed is -1. `name` may be NULL. */
-pteron_error* pteron_session_input(const pteron_session* session, size_t index, const char** name, pteron_tensor* out);
-pteron_error* pteron_session_output(const pteron_session* session, size_t index, const char** name, pteron_tensor* out);
+pteron_error* pteron_session_input(const pteron_session* session, size_t index, const char** name,
+                                   pteron_tensor* out);
+pteron_error* pteron_session_output(const pteron_session* session, size_t index, const char** name,
+                                    pteron_tensor* out);
 
 /* Fills `outputs`, which are valid until the next run. `buffers` is NULL, or has one buffer for
  * each output, which is then written there. */
-pteron_error* pteron_session_run(pteron_session* session, const pteron_tensor* inputs, size_t input_count,
-                                 pteron_tensor* outputs, size_t output_count, const pteron_buffer* buffers);
+pteron_error* pteron_session_run(pteron_session* session, const pteron_tensor* inputs,
+                                 size_t input_count, pteron_tensor* outputs, size_t output_count,
+                                 const pteron_buffer* buffers);
 /* From any thread. Ends the run in progress or, if there is none, the next one. */
 void pteron_session_cancel(pteron_session* session);
 

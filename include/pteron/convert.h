@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "pteron/program.h"
-#include "pteron/tensor.h"
 #include "pteron/progress.h"
+#include "pteron/tensor.h"
 
 namespace pteron {
 
@@ -18,7 +18,14 @@ struct DimRange {
   int64_t max = 0;
 };
 
+enum class Backend {
+  kNative,    // fused operators and packed weights; runs on Pteron
+  kXnnpack,   // XNNPACK delegates, and portable operators for the rest; also on stock ExecuTorch
+  kPortable,  // only the portable operators, which any ExecuTorch build has
+};
+
 struct ConvertOptions {
+  Backend backend = Backend::kNative;
   // Recorded in the header. 0 means "choose at load".
   uint32_t threads = 0;
   // Of the segments in the file: a power of two.
@@ -50,7 +57,7 @@ struct ConvertReport {
 
   Signature signature;
   uint64_t file_size = 0;
-  uint64_t data_size = 0;  // of the external weights
+  uint64_t data_size = 0;    // of the external weights
   int64_t tensor_count = 0;  // if only weights were converted; there is then no signature
   std::vector<std::string> warnings;
 
@@ -63,8 +70,9 @@ struct ConvertReport {
 };
 
 // Converts an ONNX model to a program; safetensors, their shard index or GGUF to .ptd; or .ptd to
-// safetensors. The format of `input` is told from its content. Memory use does not grow with the weights. `output` is
-// replaced whole, or on any error left as it was. The same input and options give the same bytes.
+// safetensors. The format of `input` is told from its content. Memory use does not grow with the
+// weights. `output` is replaced whole, or on any error left as it was. The same input and options
+// give the same bytes.
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
                                       const ConvertOptions& options = {});
 

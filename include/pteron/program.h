@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "pteron/tensor.h"
 #include "pteron/extensions.h"
 #include "pteron/metadata.h"
 #include "pteron/source.h"
+#include "pteron/tensor.h"
 
 namespace pteron {
 

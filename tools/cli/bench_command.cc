@@ -21,12 +21,15 @@ struct Measurement {
   double load_ms = 0;
   double first_run_ms = 0;
   std::vector<double> runs_ms;  // sorted
-  int threads = 0;
+  ThreadCount threads;
   std::optional<int64_t> private_bytes;
+  int64_t arena_bytes = 0;
   std::vector<std::string> inputs;
   std::vector<OperatorProfile> profile;
 
-  double median_ms() const { return (runs_ms[runs_ms.size() / 2] + runs_ms[(runs_ms.size() - 1) / 2]) / 2; }
+  double median_ms() const {
+    return (runs_ms[runs_ms.size() / 2] + runs_ms[(runs_ms.size() - 1) / 2]) / 2;
+  }
 };
 
 double MillisecondsSince(Clock::time_point start) {
@@ -43,13 +46,12 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
   Measurement result;
   const std::optional<int64_t> before_load = AnonymousBytes();
   const auto start = Clock::now();
-  PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(flags.file));
-  PTERON_ASSIGN_OR_RETURN(
-      Session session,
-      Session::Create(program,
-                      {.method = flags.method, .threads = flags.threads, .profile = flags.profile}));
+  PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(flags.file, flags.open_options()));
+  PTERON_ASSIGN_OR_RETURN(Session session, Session::Create(program, {.method = flags.method,
+                                                                     .threads = flags.threads,
+                                                                     .profile = flags.profile}));
   result.load_ms = MillisecondsSince(start);
-  result.threads = session.thread_count();
+  result.threads = session.threads();
 
   const int64_t before_inputs = AnonymousBytes().value_or(0);
   PTERON_ASSIGN_OR_RETURN(const auto arrays, flags.inputs.empty()
@@ -71,6 +73,7 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
         std::max<int64_t>(AnonymousBytes().value_or(0) - *before_load - input_bytes, 0);
   }
   std::ranges::sort(result.runs_ms);
+  result.arena_bytes = session.reserved_bytes();
   result.profile = session.profile();
   return result;
 }
@@ -132,7 +135,7 @@ std::vector<OperatorProfile> TotalsByOperator(const std::vector<OperatorProfile>
 std::string AsText(const Measurement& m) {
   tools::Table table("ll");
   table.Add({"inputs", m.inputs.empty() ? "none" : Join(m.inputs)});
-  table.Add({"threads", Text(m.threads)});
+  table.Add({"threads", Text(m.threads.count, ", from ", m.threads.ReasonText())});
   table.Add({"load", Fixed(m.load_ms, 3) + " ms"});
   table.Add({"first run", Fixed(m.first_run_ms, 3) + " ms"});
   table.Add({"fastest", Fixed(m.runs_ms.front(), 3) + " ms"});
@@ -152,7 +155,9 @@ std::string AsJson(const Measurement& m, bool with_profile) {
     json.Key("median_ms").Value(m.median_ms());
     json.Key("max_ms").Value(m.runs_ms.back());
     json.Key("runs").Value(m.runs_ms.size());
-    json.Key("threads").Value(m.threads);
+    json.Key("threads").Value(m.threads.count);
+    json.Key("threads_reason").Value(m.threads.ReasonText());
+    json.Key("arena_bytes").Value(m.arena_bytes);
     json.Key("private_bytes").Value(m.private_bytes);
     json.Key("inputs").Value(m.inputs);
     if (!with_profile) return;

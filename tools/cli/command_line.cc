@@ -4,9 +4,9 @@
 #include <charconv>
 
 #include "base/status.h"
+#include "pteron/thread_pool.h"
 #include "pteron/version.h"
 #include "serializer/program_writer.h"
-#include "pteron/thread_pool.h"
 #include "tools/cli/flag_values.h"
 #include "tools/cli/terminal.h"
 
@@ -107,6 +107,9 @@ void AddConvert(CLI::App& program, Command& chosen) {
   ConvertFlags& flags = command.flags;
   AddText(app, "input", "IN", flags.input, "The file to convert")->required();
   AddText(app, "-o,--output", "OUT", flags.output, "The file to write")->required();
+  AddParsed(app, "--backend", "NAME",
+            "native (default), or xnnpack or portable for stock ExecuTorch",
+            [&flags](const std::string& text) { return SetBackend(text, flags.options); });
   AddThreads(app, flags.options.threads,
              "The thread count to record in the header (default 0: choose at load)");
   AddAlignment(app, flags.options.alignment, "Segment alignment, a power of two (default 128)");
@@ -115,6 +118,8 @@ void AddConvert(CLI::App& program, Command& chosen) {
   AddParsed(app, "--shape", "INPUT=1,3,224,224", "Fix the whole shape of an input",
             [&flags](const std::string& text) { return AddShape(text, flags.options); });
   AddList(app, "--const", "INPUT=FILE.npy", flags.constants, "Turn an input into a constant");
+  AddText(app, "--external-weights", "FILE.ptd", flags.options.external_weights,
+          "Put the weights in a file of their own");
   app.add_flag("--stats", flags.stats, "Report each pass's time and the shape expressions");
 }
 
@@ -148,6 +153,92 @@ void AddBench(CLI::App& program, Command& chosen) {
   command.app.add_flag("--json", command.flags.json, "Print JSON");
 }
 
+void AddDump(CLI::App& program, Command& chosen) {
+  const auto [app, flags] =
+      AddCommand(program, "dump", "Show what is in a .pte, .ptd, safetensors or GGUF file",
+                 "  pteron dump model.pte --instructions\n"
+                 "  pteron dump model.pte --html model.html",
+                 DumpCommand, chosen);
+  AddText(app, "file", "FILE", flags.file, "The file to show")->required();
+  app.add_flag("--json", flags.json, "Print JSON, which leaves nothing out");
+  app.add_flag("--instructions", flags.instructions,
+               "List the instructions, also inside delegates");
+  AddText(app, "--html", "OUT.html", flags.html, "Write a page with charts and searchable tables");
+}
+
+void AddVerify(CLI::App& program, Command& chosen) {
+  const auto command =
+      AddCommand(program, "verify", "Check a file, and whether it will load on a runtime",
+                 "  pteron verify model.pte --data weights.ptd\n"
+                 "  pteron verify model.pte --operators aten::add.out,XnnpackBackend",
+                 VerifyCommand, chosen);
+  CLI::App& app = command.app;
+  VerifyFlags& flags = command.flags;
+  AddText(app, "file", "FILE", flags.file, "The file to check")->required();
+  AddList(app, "--data", "FILE.ptd", flags.data, "Also check the external tensors in this file");
+  CLI::Option* target =
+      AddParsed(app, "--target", "NAME", "The runtime: pteron, executorch or portable",
+                [&flags](const std::string& name) {
+                  PTERON_ASSIGN_OR_RETURN(flags.target, tools::NamedTarget(name));
+                  return absl::OkStatus();
+                });
+  AddText(app, "--operators", "LIST", flags.operators,
+          "A runtime's operators and backends, with commas or in a file")
+      ->excludes(target);
+  app.add_flag("--json", flags.json, "Print JSON");
+}
+
+void AddDiff(CLI::App& program, Command& chosen) {
+  const auto [app, flags] =
+      AddCommand(program, "diff", "Compare what two files mean, whatever their layout",
+                 "  pteron diff old.pte new.pte\n"
+                 "  pteron diff model.safetensors weights.ptd",
+                 DiffCommand, chosen);
+  AddText(app, "first", "A", flags.first, "One file")->required();
+  AddText(app, "second", "B", flags.second, "The other")->required();
+  app.add_flag("--json", flags.json, "Print JSON");
+}
+
+void AddRepack(CLI::App& program, Command& chosen) {
+  const auto command =
+      AddCommand(program, "repack", "Rewrite a .pte or .ptd file without changing what it computes",
+                 "  pteron repack model.pte -o model.pte --threads 4 --align 16384\n"
+                 "  pteron repack model.pte -o small.pte --external-weights weights.ptd\n"
+                 "  pteron repack model.pte -o model.pte --set get_max_seq_len=2048",
+                 RepackCommand, chosen);
+  CLI::App& app = command.app;
+  RepackFlags& flags = command.flags;
+  AddText(app, "file", "FILE", flags.file, "The file to rewrite")->required();
+  AddText(app, "-o,--output", "OUT", flags.output, "The file to write, which may be the same")
+      ->required();
+  AddThreads(app, flags.options.threads, "The thread count to record (0: choose at load)");
+  AddAlignment(app, flags.options.alignment, "Segment alignment, a power of two");
+  AddText(app, "--external-weights", "FILE.ptd", flags.options.external_weights,
+          "Move the weights out to this file");
+  AddList(app, "--data", "FILE.ptd", flags.data, "Take the external tensors in from this file");
+  AddParsed(app, "--set", "KEY=VALUE", "Set metadata: a number, true, false, text or a [list]",
+            [&flags](const std::string& text) { return AddMetadata(text, flags.options.set); });
+  AddList(app, "--unset", "KEY", flags.options.unset, "Remove metadata");
+}
+
+void AddExtract(CLI::App& program, Command& chosen) {
+  const auto [app, flags] =
+      AddCommand(program, "extract", "Write out a file's tensors, or a delegate's blob",
+                 "  pteron extract model.pte -o tensors\n"
+                 "  pteron extract model.pte -o bias.npy --name fc.bias\n"
+                 "  pteron extract model.pte -o blob.bin --delegate 0",
+                 ExtractCommand, chosen);
+  AddText(app, "file", "FILE", flags.file, "The file to read")->required();
+  AddText(app, "-o,--output", "OUT", flags.output,
+          "A folder, or one .npy, .safetensors, .ptd or blob file")
+      ->required();
+  CLI::Option* names =
+      AddList(app, "--name", "NAME", flags.names, "A tensor, as dump names it (default: all)");
+  AddNumber(app, "--delegate", "INDEX", 0, 1 << 30, "A delegate, counted through all methods",
+            StoreIn(flags.delegate))
+      ->excludes(names);
+}
+
 Command Printing(std::string text) {
   return [text = std::move(text)]() -> Outcome {
     Print(text);
@@ -166,7 +257,10 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   program.get_formatter()->column_width(34);
   program.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add : {AddConvert, AddRun, AddBench}) add(program, chosen);
+  for (const auto add :
+       {AddConvert, AddRun, AddBench, AddDump, AddVerify, AddDiff, AddRepack, AddExtract}) {
+    add(program, chosen);
+  }
   try {
     program.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

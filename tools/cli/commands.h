@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "pteron/convert.h"
+#include "pteron/repack.h"
+#include "tools/inspect/targets.h"
 
 namespace pteron::cli {
 
@@ -29,6 +31,8 @@ struct ExecutionFlags {
   std::vector<std::string> data;
   std::vector<std::string> inputs;  // [INPUT=]FILE.npy
   int threads = 0;
+
+  OpenOptions open_options() const { return {.data = {data.begin(), data.end()}}; }
 };
 
 struct RunFlags : ExecutionFlags {
@@ -42,5 +46,45 @@ struct BenchFlags : ExecutionFlags {
   bool json = false;
 };
 Outcome BenchCommand(const BenchFlags& flags);
+
+struct DumpFlags {
+  std::string file;
+  std::string html;
+  bool json = false;
+  bool instructions = false;
+};
+Outcome DumpCommand(const DumpFlags& flags);
+
+struct VerifyFlags {
+  std::string file;
+  std::vector<std::string> data;
+  std::optional<tools::Target> target;
+  std::string operators;
+  bool json = false;
+};
+Outcome VerifyCommand(const VerifyFlags& flags);
+
+struct DiffFlags {
+  std::string first;
+  std::string second;
+  bool json = false;
+};
+Outcome DiffCommand(const DiffFlags& flags);
+
+struct RepackFlags {
+  std::string file;
+  std::string output;
+  std::vector<std::string> data;
+  RepackOptions options;
+};
+Outcome RepackCommand(const RepackFlags& flags);
+
+struct ExtractFlags {
+  std::string file;
+  std::string output;
+  std::vector<std::string> names;
+  std::optional<size_t> delegate;
+};
+Outcome ExtractCommand(const ExtractFlags& flags);
 
 }  // namespace pteron::cli

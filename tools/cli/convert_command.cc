@@ -13,7 +13,7 @@ namespace {
 using tools::Fixed;
 using tools::Table;
 
-std::string DescribeResult(const std::string& path, const ConvertReport& report) {
+std::string DescribeResult(const ConvertReport& report) {
   Table table("lll");
   for (const TensorSpec& spec : report.signature.inputs) {
     table.Add({"input", spec.name, spec.TypeText()});
@@ -21,7 +21,8 @@ std::string DescribeResult(const std::string& path, const ConvertReport& report)
   for (const TensorSpec& spec : report.signature.outputs) {
     table.Add({"output", spec.name, spec.TypeText()});
   }
-  return Text("wrote ", Printable(path), " (", HumanBytes(report.file_size), ")\n", table.Render());
+  if (report.tensor_count > 0) table.Add({Counted(report.tensor_count, "tensor")});
+  return table.Render();
 }
 
 std::string DescribeStatistics(const ConvertReport& report) {
@@ -30,9 +31,9 @@ std::string DescribeStatistics(const ConvertReport& report) {
   for (const ConvertReport::Phase& phase : report.phases) {
     phases.Add({phase.name, Fixed(phase.seconds * 1000, 2), Text(phase.nodes)});
   }
-  std::string text = Text("\n", phases.Render(0), "\n",
-                          Counted(report.expression_count, "symbolic expression"), ", simplified in ",
-                          Fixed(report.expression_seconds * 1000, 2), " ms\n");
+  std::string text =
+      Text("\n", phases.Render(0), "\n", Counted(report.expression_count, "symbolic expression"),
+           ", simplified in ", Fixed(report.expression_seconds * 1000, 2), " ms\n");
   if (!report.largest_expressions.empty()) {
     Table largest("rrll");
     largest.Add({"size", "depth", "node", "expression"});
@@ -61,7 +62,9 @@ size_t SeparatorOf(const std::string& argument) {
 }  // namespace
 
 Outcome ConvertCommand(const ConvertFlags& flags) {
+  ProgressBar bar("writing");
   ConvertOptions options = flags.options;
+  options.progress = std::ref(bar);
   std::deque<tools::Array> constants;
   for (const std::string& argument : flags.constants) {
     const size_t separator = SeparatorOf(argument);
@@ -71,7 +74,9 @@ Outcome ConvertCommand(const ConvertFlags& flags) {
   }
   PTERON_ASSIGN_OR_RETURN(const ConvertReport report, Convert(flags.input, flags.output, options));
   for (const std::string& warning : report.warnings) Warn(warning);
-  Print(DescribeResult(flags.output, report));
+  PrintWritten(flags.output, report.file_size);
+  if (!options.external_weights.empty()) PrintWritten(options.external_weights, report.data_size);
+  Print(DescribeResult(report));
   if (flags.stats) Print(DescribeStatistics(report));
   return Answer::kYes;
 }

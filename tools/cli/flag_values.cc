@@ -1,6 +1,7 @@
 #include "tools/cli/flag_values.h"
 
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "base/status.h"
 
@@ -27,6 +28,31 @@ std::optional<NamedSizes> ParseNamedSizes(const std::string& text, char separato
   return result;
 }
 
+std::optional<MetadataValue> ScalarOf(const nlohmann::json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number_unsigned() && json.get<int64_t>() < 0) return std::nullopt;
+  if (json.is_number()) return json.get<int64_t>();
+  return std::nullopt;
+}
+
+std::vector<MetadataValue> ValuesOf(const std::string& text) {
+  // Digits that overflow an integer stay text, where JSON would round them.
+  const bool is_integer = text.find_first_not_of("-0123456789") == std::string::npos;
+  const auto json = nlohmann::json::parse(text, nullptr, false);
+  if (json.is_object() || json.is_null() || json.is_discarded() ||
+      (is_integer && json.is_number_float()))
+    return {text};
+  std::vector<MetadataValue> values;
+  for (const nlohmann::json& item : json) {
+    const std::optional<MetadataValue> value = ScalarOf(item);
+    if (!value) return {text};
+    values.push_back(*value);
+  }
+  return values;
+}
+
 }  // namespace
 
 absl::Status AddDim(const std::string& text, ConvertOptions& options) {
@@ -44,6 +70,26 @@ absl::Status AddShape(const std::string& text, ConvertOptions& options) {
   const std::optional<NamedSizes> shape = ParseNamedSizes(text, ',');
   PTERON_REQUIRE(shape, "expected a name and sizes, as in INPUT=1,3,224,224, not ", Quoted(text));
   PTERON_REQUIRE(options.shapes.emplace(shape->name, shape->sizes).second, Quoted(shape->name),
+                 " is given twice");
+  return absl::OkStatus();
+}
+
+absl::Status SetBackend(const std::string& text, ConvertOptions& options) {
+  const std::map<std::string, Backend> backends = {{"native", Backend::kNative},
+                                                   {"xnnpack", Backend::kXnnpack},
+                                                   {"portable", Backend::kPortable}};
+  PTERON_REQUIRE(backends.contains(text), "expected native, xnnpack or portable, not ",
+                 Quoted(text));
+  options.backend = backends.at(text);
+  return absl::OkStatus();
+}
+
+absl::Status AddMetadata(const std::string& text, Metadata& metadata) {
+  const size_t equals = text.find('=');
+  PTERON_REQUIRE(equals != std::string::npos && equals > 0, "expected KEY=VALUE, not ",
+                 Quoted(text));
+  const std::string key = text.substr(0, equals);
+  PTERON_REQUIRE(metadata.emplace(key, ValuesOf(text.substr(equals + 1))).second, Quoted(key),
                  " is given twice");
   return absl::OkStatus();
 }

@@ -90,9 +90,8 @@ absl::StatusOr<std::vector<Array>> MakeUpInputs(const Signature& signature, int 
     for (const Dimension& dim : spec.shape) {
       const bool is_batch = array.shape.empty() && spec.shape.size() > 1;
       const int64_t wish = is_batch || attempt % 2 == 1 ? 1 : kFreeSizes[attempt / 2];
-      const int64_t size = array.shape.size() + 1 == spec.shape.size() && !is_batch
-                               ? kFreeSizes[attempt / 2]
-                               : wish;
+      const int64_t size =
+          array.shape.size() + 1 == spec.shape.size() && !is_batch ? kFreeSizes[attempt / 2] : wish;
       array.shape.push_back(
           std::clamp(chosen.try_emplace(dim.text, size).first->second, dim.min, dim.max));
     }

@@ -25,13 +25,17 @@ void WriteMessage(std::string_view text) { std::fwrite(text.data(), 1, text.size
 
 void Say(std::string_view kind, std::string_view colour, std::string_view text) {
   const bool coloured = MessagesGoToTerminal() && Environment("NO_COLOR").empty();
-  WriteMessage(Text("pteron: ", coloured ? colour : "", kind, ":", coloured ? "\x1b[0m " : " ",
-                    text, "\n"));
+  WriteMessage(
+      Text("pteron: ", coloured ? colour : "", kind, ":", coloured ? "\x1b[0m " : " ", text, "\n"));
 }
 
 }  // namespace
 
 void Print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+void PrintWritten(const std::string& path, uint64_t size) {
+  Print(Text("wrote ", Printable(path), " (", HumanBytes(size), ")\n"));
+}
 
 void Note(std::string_view text) { Say("note", "\x1b[1m", text); }
 void Warn(std::string_view text) { Say("warning", "\x1b[1;33m", text); }
@@ -51,8 +55,8 @@ void ProgressBar::operator()(uint64_t done, uint64_t total) {
   drawn_ = true;
   std::string bar(done * kWidth / total, '#');
   bar.resize(kWidth, '.');
-  WriteMessage(Text(kEraseLine, label_, " [", bar, "] ", done * 100 / total, "% of ",
-                    HumanBytes(total)));
+  WriteMessage(
+      Text(kEraseLine, label_, " [", bar, "] ", done * 100 / total, "% of ", HumanBytes(total)));
 }
 
 void ProgressBar::Clear() {

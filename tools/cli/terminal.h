@@ -10,6 +10,7 @@ namespace pteron::cli {
 
 // A result, to standard output.
 void Print(std::string_view text);
+void PrintWritten(const std::string& path, uint64_t size);
 
 // A message, to standard error, after "pteron: <kind>: ".
 void Note(std::string_view text);
@@ -27,9 +28,9 @@ class ProgressBar {
   // In bytes. The bar disappears when the work is done.
   void operator()(uint64_t done, uint64_t total);
 
- private:
   void Clear();
 
+ private:
   std::string label_;
   bool enabled_;
   bool drawn_ = false;

@@ -1,0 +1,148 @@
+// The commands that only read their file: dump, verify, diff and extract.
+#include "converter/output.h"
+#include "cord/atomic_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+#include "tools/inspect/diff.h"
+#include "tools/inspect/dump.h"
+#include "tools/inspect/extract.h"
+#include "tools/inspect/verify.h"
+#include "tools/json_writer.h"
+#include "tools/table.h"
+
+namespace pteron::cli {
+namespace {
+
+using tools::Difference;
+using tools::Verdict;
+
+absl::Status CheckDistinct(const std::string& input, const std::string& output) {
+  PTERON_REQUIRE(!converter::IsSameFile(input, output), Printable(output),
+                 ": the output would replace the input");
+  return absl::OkStatus();
+}
+
+std::string AsJson(const Verdict& verdict) {
+  const auto list = [](const std::set<std::string>& names) {
+    return std::vector(names.begin(), names.end());
+  };
+  tools::JsonWriter json;
+  json.Object([&] {
+    json.Key("ok").Value(verdict.ok());
+    json.Key("problems").Value(verdict.problems);
+    json.Key("missing_operators").Value(list(verdict.missing_operators));
+    json.Key("missing_backends").Value(list(verdict.missing_backends));
+    json.Key("obstacles").Value(verdict.obstacles);
+    json.Key("notes").Value(verdict.notes);
+  });
+  return json.text();
+}
+
+std::string AsText(const Verdict& verdict, const std::string& file,
+                   const std::optional<tools::Target>& target) {
+  std::string text = Printable(file) + ": ok\n";
+  if (target)
+    text = Text(Printable(file), verdict.ok() ? ": ok, and loads with " : ": will not load with ",
+                target->name, "\n");
+  for (const std::string& name : verdict.missing_backends)
+    text += Text("  missing backend ", Printable(name), "\n");
+  for (const std::string& name : verdict.missing_operators)
+    text += Text("  missing operator ", Printable(name), "\n");
+  for (const std::string& line : verdict.obstacles) text += Text("  ", line, "\n");
+  for (const std::string& line : verdict.notes) text += Text("  ", line, "\n");
+  return text;
+}
+
+std::string AsJson(const std::vector<Difference>& differences) {
+  tools::JsonWriter json;
+  json.Object([&] {
+    json.Key("equal").Value(differences.empty());
+    json.Key("differences").Objects(differences, [&](const Difference& each) {
+      json.Key("kind").Value(each.kind);
+      json.Key("name").Value(each.name);
+      json.Key("first").Value(each.first);
+      json.Key("second").Value(each.second);
+      json.Key("detail").Value(each.detail);
+      json.Key("largest_difference").Value(each.largest);
+    });
+  });
+  return json.text();
+}
+
+std::string AsText(const std::vector<Difference>& differences) {
+  constexpr size_t kLongest = 300;
+  const auto side = [](const char* sign, const std::optional<std::string>& text) {
+    if (!text) return Text("  ", sign, " (absent)\n");
+    return Text("  ", sign, " ", Printable(text->substr(0, kLongest)),
+                text->size() > kLongest ? "...\n" : "\n");
+  };
+  std::string text;
+  for (const Difference& each : differences) {
+    text += Text(each.kind, each.name.empty() ? "" : " ", Printable(each.name),
+                 each.detail.empty() ? "" : ": ", each.detail, "\n");
+    if (each.first != each.second) text += side("-", each.first) + side("+", each.second);
+  }
+  return text +
+         (differences.empty() ? "no differences" : Counted(std::ssize(differences), "difference")) +
+         "\n";
+}
+
+}  // namespace
+
+Outcome DumpCommand(const DumpFlags& flags) {
+  PTERON_ASSIGN_OR_RETURN(const auto subject, tools::OpenSubject(flags.file));
+  if (!flags.html.empty()) {
+    PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, flags.html));
+    PTERON_RETURN_IF_ERROR(WriteFile(flags.html, Rope::Copy(AsBytes(DumpHtml(*subject)))));
+  }
+  if (flags.json) {
+    Print(DumpJson(*subject, {.instructions = flags.instructions}));
+  } else if (flags.html.empty() || flags.instructions) {
+    Print(DumpText(*subject, flags.instructions));
+  } else {
+    Print(Text("wrote ", Printable(flags.html), "\n"));
+  }
+  return Answer::kYes;
+}
+
+Outcome VerifyCommand(const VerifyFlags& flags) {
+  ProgressBar bar("verifying");
+  tools::VerifyOptions options{{flags.data.begin(), flags.data.end()}, flags.target, std::ref(bar)};
+  if (!flags.operators.empty()) {
+    PTERON_ASSIGN_OR_RETURN(options.target, tools::ListedTarget(flags.operators));
+  }
+  const Verdict verdict = Verify(flags.file, options);
+  for (const std::string& problem : verdict.problems) Complain(problem);
+  if (flags.json) {
+    Print(AsJson(verdict));
+  } else if (verdict.problems.empty()) {
+    Print(AsText(verdict, flags.file, options.target));
+  }
+  return verdict.ok() ? Answer::kYes : Answer::kNo;
+}
+
+Outcome DiffCommand(const DiffFlags& flags) {
+  PTERON_ASSIGN_OR_RETURN(const auto first, tools::OpenSubject(flags.first));
+  PTERON_ASSIGN_OR_RETURN(const auto second, tools::OpenSubject(flags.second));
+  ProgressBar bar("comparing");
+  PTERON_ASSIGN_OR_RETURN(const auto differences, Diff(*first, *second, std::ref(bar)));
+  bar.Clear();
+  Print(flags.json ? AsJson(differences) : AsText(differences));
+  return differences.empty() ? Answer::kYes : Answer::kNo;
+}
+
+Outcome ExtractCommand(const ExtractFlags& flags) {
+  PTERON_ASSIGN_OR_RETURN(const auto subject, tools::OpenSubject(flags.file));
+  PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, flags.output));
+  ProgressBar bar("extracting");
+  PTERON_ASSIGN_OR_RETURN(
+      const auto files,
+      flags.delegate ? ExtractDelegate(*subject, *flags.delegate, flags.output, std::ref(bar))
+                     : ExtractTensors(*subject, flags.names, flags.output, std::ref(bar)));
+  tools::Table table("ll");
+  for (const tools::ExtractedFile& file : files) table.Add({file.path, file.contents});
+  Print(table.Render(0));
+  return Answer::kYes;
+}
+
+}  // namespace pteron::cli

@@ -1,0 +1,149 @@
+#include "loader/metadata.h"
+#include "tools/inspect/dump.h"
+#include "tools/inspect/listing.h"
+#include "tools/inspect/overview.h"
+#include "tools/inspect/stored_tensors.h"
+#include "tools/json_writer.h"
+
+namespace pteron::tools {
+namespace {
+
+constexpr int64_t kMostElements = 64;
+
+std::string_view KindOf(const schema::Value& value) {
+  constexpr std::string_view kNames[] = {"none",      "int",        "bool",     "double",
+                                         "tensor",    "string",     "int list", "double list",
+                                         "bool list", "tensor list"};
+  static_assert(std::size(kNames) == std::variant_size_v<schema::Value>);
+  return kNames[value.index()];
+}
+
+void WriteSpecs(const InspectedMethod& method, const std::vector<TensorSpec>& specs,
+                const std::vector<int32_t>& values, JsonWriter& json) {
+  json.Objects(specs, [&](const TensorSpec& spec) {
+    json.Key("name").Value(spec.name);
+    json.Key("kind").Value(KindOf(method.method->values[values[&spec - specs.data()]]));
+    json.Key("dtype").Value(DTypeName(spec.dtype));
+    json.Key("shape").Array([&] {
+      for (const Dimension& dim : spec.shape)
+        dim.is_fixed() ? json.Value(dim.max) : json.Value(dim.text);
+    });
+    json.Key("type").Value(spec.TypeText());
+  });
+}
+
+void WriteOperators(const OperatorCounts& counts, JsonWriter& json) {
+  json.Key("operators").Objects(counts, [&](const auto& entry) {
+    json.Key("name").Value(entry.first);
+    json.Key("count").Value(entry.second);
+  });
+}
+
+void WriteDelegate(const InspectedDelegate& delegate, JsonWriter& json) {
+  json.Key("id").Value(delegate.delegate->backend);
+  json.Key("index").Value(delegate.index);
+  json.Key("size").Value(delegate.blob.size());
+  json.Key("options").Objects(delegate.delegate->options, [&](const auto& option) {
+    json.Key("key").Value(option.first);
+    json.Key("size").Value(option.second.size());
+  });
+  if (delegate.plan || delegate.graph) WriteOperators(OperatorsInside(delegate), json);
+  if (!delegate.status.ok()) json.Key("error").Value(MessageOf(delegate.status));
+}
+
+void WriteMethod(const Subject& subject, const InspectedMethod& method, JsonExtras extras,
+                 JsonWriter& json) {
+  const Signature signature = method.signature();
+  json.Key("name").Value(method.method->name);
+  json.Key("is_metadata").Value(IsMetadata(*method.method));
+  WriteSpecs(method, signature.inputs, method.method->inputs, json.Key("inputs"));
+  WriteSpecs(method, signature.outputs, method.method->outputs, json.Key("outputs"));
+  json.Key("arenas").Value(ArenasOf(method));
+  WriteOperators(OperatorsOf(*method.method), json);
+  json.Key("delegates").Objects(method.delegates, [&](const InspectedDelegate& each) {
+    WriteDelegate(each, json);
+  });
+  if (extras.instructions)
+    json.Key("instructions").Value(ListMethod(method, subject.notes, Detail::kForReading));
+  if (!extras.memory_plans) return;
+  json.Key("memory_plan").Objects(LifetimesOf(method), [&](const Lifetime& lifetime) {
+    json.Key("name").Value(lifetime.name);
+    json.Key("arena").Value(lifetime.arena);
+    json.Key("offset").Value(lifetime.offset);
+    json.Key("size").Value(lifetime.size);
+    json.Key("first").Value(lifetime.first);
+    json.Key("last").Value(lifetime.last);
+  });
+}
+
+void WriteMetadataValue(const MetadataValue& value, JsonWriter& json) {
+  const auto write = [&]<typename T>(const T& held) {
+    if constexpr (std::is_same_v<T, std::monostate>) {
+      json.Null();
+    } else if constexpr (std::is_same_v<T, TensorView>) {
+      json.Value(MetadataText({value}, kMostElements));
+    } else {
+      json.Value(held);
+    }
+  };
+  std::visit(write, value);
+}
+
+void WriteMetadata(const Subject& subject, JsonWriter& json) {
+  for (const auto& [key, text] : TextMetadataOf(subject)) json.Key(key).Value(text);
+  if (!subject.program) return;
+  for (const auto& entry : MetadataOf(*subject.program)) {
+    const auto write_all = [&] {
+      for (const MetadataValue& value : entry.second) WriteMetadataValue(value, json);
+    };
+    json.Key(entry.first);
+    entry.second.size() == 1 ? write_all() : json.Array(write_all);
+  }
+}
+
+void WriteTensor(const StoredTensor& tensor, JsonWriter& json) {
+  json.Key("name").Value(tensor.label());
+  json.Key("type").Value(tensor.type_text);
+  if (tensor.type) {
+    json.Key("dtype").Value(DTypeName(tensor.type->dtype));
+    json.Key("shape").Value(tensor.type->sizes);
+  }
+  json.Key("size").Value(tensor.size);
+  json.Key("place").Value(tensor.place);
+  json.Key("packed").Value(tensor.layout != Layout::kRowMajor);
+}
+
+}  // namespace
+
+std::string DumpJson(const Subject& subject, JsonExtras extras) {
+  JsonWriter json;
+  json.Object([&] {
+    json.Key("file").Value(subject.name);
+    json.Key("format").Value(subject.format);
+    json.Key("file_size").Value(subject.size);
+    const bool has_threads = subject.program && subject.runtime;
+    json.Key("threads").Value(has_threads ? std::optional(subject.runtime->threads) : std::nullopt);
+    json.Key("has_checksum").Value(subject.runtime && subject.runtime->checksum);
+    if (subject.program) {
+      const Bytes file = subject.program->file.bytes;
+      json.Key("header_length").Value(subject.program->header.extended_length);
+      json.Key("segments").Objects(subject.program->segments, [&](Bytes segment) {
+        json.Key("offset").Value(segment.empty() ? std::nullopt
+                                                 : std::optional(segment.data() - file.data()));
+        json.Key("size").Value(segment.size());
+      });
+    }
+    json.Key("bytes").Object([&] {
+      for (const FilePart& part : PartsOf(subject)) json.Key(part.name).Value(part.size);
+    });
+    json.Key("methods").Objects(subject.methods, [&](const InspectedMethod& method) {
+      WriteMethod(subject, method, extras, json);
+    });
+    json.Key("metadata").Object([&] { WriteMetadata(subject, json); });
+    json.Key("tensors").Objects(DistinctTensorsOf(subject),
+                                [&](const StoredTensor& tensor) { WriteTensor(tensor, json); });
+  });
+  return json.text();
+}
+
+}  // namespace pteron::tools

@@ -1,0 +1,167 @@
+#include "tools/inspect/extract.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <set>
+
+#include "base/cast.h"
+#include "converter/weights/weight_file.h"
+#include "cord/atomic_file.h"
+#include "tools/inspect/stored_tensors.h"
+#include "tools/npy.h"
+
+namespace pteron::tools {
+namespace {
+
+using Files = std::vector<ExtractedFile>;
+
+absl::StatusOr<std::vector<StoredTensor>> Choose(const Subject& subject,
+                                                 const std::vector<std::string>& names) {
+  if (names.empty()) {
+    std::vector<StoredTensor> all = DistinctTensorsOf(subject);
+    std::erase_if(all, [](const StoredTensor& tensor) { return !tensor.bytes; });
+    PTERON_REQUIRE(!all.empty(), "it holds no tensors; --delegate extracts a delegate's blob");
+    return all;
+  }
+  const std::vector<StoredTensor> all = StoredTensorsOf(subject);
+  std::vector<StoredTensor> chosen;
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    const auto found = std::ranges::find(all, name, &StoredTensor::label);
+    PTERON_REQUIRE(found != all.end(), "there is no tensor ", Quoted(name),
+                   "; 'pteron dump --json' lists them");
+    PTERON_REQUIRE(found->bytes, "tensor ", Quoted(name),
+                   " is external; extract it from the .ptd file");
+    chosen.push_back(*found);
+  }
+  return chosen;
+}
+
+// NumPy has no bfloat16, and float32 holds it exactly.
+Rope Widened(const Rope& halves) {
+  Rope floats;
+  floats.AppendProduced(2 * halves.size(), [halves](uint64_t offset, MutableBytes out) {
+    const uint64_t first = offset / 4;
+    std::vector<std::byte> source(2 * ((offset + out.size() + 3) / 4 - first));
+    PTERON_RETURN_IF_ERROR(halves.Read(2 * first, source));
+    std::vector<std::byte> wide(2 * source.size());
+    CastElements(DType::kBFloat16, source.data(), DType::kFloat32, wide.data(),
+                 std::ssize(source) / 2);
+    std::memcpy(out.data(), wide.data() + offset % 4, out.size());
+    return absl::OkStatus();
+  });
+  return floats;
+}
+
+std::optional<Rope> AsNpy(const StoredTensor& tensor) {
+  if (!tensor.type) return std::nullopt;
+  if (tensor.type->dtype == DType::kBFloat16)
+    return EncodeNpy(DType::kFloat32, tensor.type->sizes, Widened(tensor.Elements()));
+  if (!HasNumpyType(tensor.type->dtype)) return std::nullopt;
+  return EncodeNpy(tensor.type->dtype, tensor.type->sizes, tensor.Elements());
+}
+
+// Distinct even where the file system ignores case.
+std::string SafeName(const std::string& name, std::set<std::string>& taken) {
+  constexpr size_t kLongest = 200;
+  std::string safe = name.empty() ? "_" : name.substr(0, kLongest);
+  for (char& c : safe) {
+    const bool plain =
+        c > 0 && (std::isalnum(c) != 0 || (&c != safe.data() && (c == '.' || c == '-')));
+    if (!plain) c = '_';
+  }
+  for (int suffix = 1;; ++suffix) {
+    std::string candidate = suffix == 1 ? safe : Text(safe, "~", suffix);
+    std::string folded = candidate;
+    for (char& c : folded) c = static_cast<char>(std::tolower(c));
+    if (taken.insert(folded).second) return candidate;
+  }
+}
+
+absl::StatusOr<Files> WriteFolder(const std::vector<StoredTensor>& tensors,
+                                  const std::string& folder, const Progress& progress) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return SystemError(error.value(), Printable(folder) + ": cannot create the folder");
+  uint64_t total = 0;
+  uint64_t done = 0;
+  for (const StoredTensor& tensor : tensors) total += tensor.size;
+  Files files;
+  std::set<std::string> taken;
+  for (const StoredTensor& tensor : tensors) {
+    const std::optional<Rope> npy = AsNpy(tensor);
+    const std::string path =
+        std::filesystem::path(folder) / (SafeName(tensor.label(), taken) + (npy ? ".npy" : ".bin"));
+    PTERON_REQUIRE(!std::filesystem::is_symlink(path, error), Printable(path),
+                   ": it is a link, which could lead out of the folder");
+    PTERON_RETURN_IF_ERROR(WriteFile(path, npy ? *npy : tensor.Elements()));
+    if (progress) progress(done += tensor.size, total);
+    files.push_back({path, tensor.type_text});
+  }
+  return files;
+}
+
+absl::StatusOr<Files> WriteTogether(const Subject& subject,
+                                    const std::vector<StoredTensor>& tensors,
+                                    converter::WeightFormat format, const std::string& path,
+                                    const Progress& progress) {
+  TensorFile file{.name = subject.name};
+  for (const StoredTensor& tensor : tensors) {
+    NamedTensor& named = file.tensors.emplace_back(
+        NamedTensor{tensor.label(), tensor.type, {tensor.bytes.value_or(Bytes())}});
+    if (!tensor.type && tensor.type_text != "bytes") named.foreign_type = tensor.type_text;
+    if (tensor.layout == Layout::kRowMajor) continue;
+    const Rope elements = tensor.Elements();
+    std::string unpacked(elements.size(), '\0');
+    PTERON_RETURN_IF_ERROR(elements.Read(0, std::as_writable_bytes(std::span(unpacked))));
+    named.data = SharedBytes::Own(std::move(unpacked));
+  }
+  PTERON_RETURN_IF_ERROR(At(subject.name, CheckNamesAreDistinct(file)));
+  PTERON_RETURN_IF_ERROR(WriteWeightFile(file, format, path, 128, progress).status());
+  return Files{{path, Counted(std::ssize(tensors), "tensor")}};
+}
+
+}  // namespace
+
+absl::StatusOr<Files> ExtractTensors(const Subject& subject, const std::vector<std::string>& names,
+                                     const std::string& output, const Progress& progress) {
+  const absl::StatusOr<std::vector<StoredTensor>> tensors = Choose(subject, names);
+  if (!tensors.ok()) return At(subject.name, tensors.status());
+  if (output.ends_with(".safetensors"))
+    return WriteTogether(subject, *tensors, converter::WeightFormat::kSafetensors, output,
+                         progress);
+  if (output.ends_with(".ptd"))
+    return WriteTogether(subject, *tensors, converter::WeightFormat::kData, output, progress);
+  if (!output.ends_with(".npy")) return WriteFolder(*tensors, output, progress);
+
+  PTERON_REQUIRE(tensors->size() == 1, Printable(output), ": a .npy file holds one tensor, not ",
+                 tensors->size(), "; choose one with --name, or give a folder");
+  const StoredTensor& tensor = tensors->front();
+  const std::optional<Rope> npy = AsNpy(tensor);
+  if (!npy)
+    return Unsupported(subject.name, ": tensor ", Quoted(tensor.label()), " is ",
+                       Printable(tensor.type_text), ", which a .npy file cannot hold");
+  PTERON_RETURN_IF_ERROR(WriteFile(output, *npy, progress));
+  return Files{{output, tensor.type_text}};
+}
+
+absl::StatusOr<Files> ExtractDelegate(const Subject& subject, size_t index,
+                                      const std::string& output, const Progress& progress) {
+  int64_t count = 0;
+  for (const InspectedMethod& method : subject.methods) {
+    for (const InspectedDelegate& each : method.delegates) {
+      ++count;
+      if (each.index != index) continue;
+      std::error_code absent;
+      const std::string path = std::filesystem::is_directory(output, absent)
+                                   ? Text(output, "/delegate_", index, ".bin")
+                                   : output;
+      PTERON_RETURN_IF_ERROR(WriteFile(path, Rope::Borrow({each.blob}), progress));
+      return Files{{path, Text(each.delegate->backend, ", ", HumanBytes(each.blob.size()))}};
+    }
+  }
+  return Invalid(subject.name, ": there is no delegate ", index, "; the file has ",
+                 Counted(count, "delegate"));
+}
+
+}  // namespace pteron::tools

@@ -1,0 +1,183 @@
+#include "tools/inspect/listing.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "tools/tensor_summary.h"
+
+namespace pteron::tools {
+namespace {
+
+using Kind = schema::Instruction::Kind;
+
+class MethodLister {
+ public:
+  MethodLister(const schema::Method& method, const schema::Notes& notes, Detail detail)
+      : method_(method), notes_(notes), comparing_(detail == Detail::kForComparing) {
+    variables_.insert(method.inputs.begin(), method.inputs.end());
+    for (const schema::Chain& chain : method.chains) {
+      for (const schema::Instruction& instruction : chain.instructions) {
+        const bool assigns =
+            instruction.kind == Kind::kKernelCall || instruction.kind == Kind::kMove;
+        if (assigns && !instruction.arguments.empty())
+          variables_.insert(instruction.arguments.back());
+      }
+    }
+    for (size_t i = 0; i < method.values.size(); ++i) {
+      const auto* tensor = std::get_if<schema::Tensor>(&method.values[i]);
+      if (tensor == nullptr || (!tensor->external && tensor->data_index == 0)) continue;
+      constant_numbers_.emplace(i, constant_numbers_.size());
+    }
+  }
+
+  std::vector<std::string> Run() {
+    for (const int32_t input : method_.inputs) lines_.push_back("input " + Define(input));
+    for (const schema::Chain& chain : method_.chains) {
+      if (method_.chains.size() > 1) lines_.emplace_back("chain");
+      for (size_t i = 0; i < chain.instructions.size(); ++i) {
+        const std::string text = TextOf(chain.instructions[i]);
+        lines_.push_back(comparing_ ? text : Text(i, ": ", text));
+      }
+    }
+    lines_.push_back("return " + UseAll(method_.outputs));
+    return std::move(lines_);
+  }
+
+ private:
+  std::string TextOf(const schema::Instruction& instruction) {
+    const std::vector<int32_t>& arguments = instruction.arguments;
+    switch (instruction.kind) {
+      case Kind::kKernelCall:
+        return KernelCall(method_.operators[instruction.target].FullName(), arguments);
+      case Kind::kDelegateCall:
+        return Text("delegate ", instruction.target, " ",
+                    method_.delegates[instruction.target].backend, "(", UseAll(arguments, false),
+                    ")");
+      case Kind::kMove: {
+        const std::string source = Use(arguments[0]);
+        return Text(Define(arguments[1]), " = ", source);
+      }
+      case Kind::kJumpIfFalse:
+        return Text("unless ", Use(arguments[0]), " jump to ", instruction.target);
+      case Kind::kFree:
+        return "free " + Use(arguments[0]);
+    }
+    return {};
+  }
+
+  // The out arguments are shown once, as the results.
+  std::string KernelCall(const std::string& name, std::span<const int32_t> arguments) {
+    if (arguments.empty()) return name + "()";
+    std::vector<int32_t> results = {arguments.back()};
+    const auto* list = std::get_if<schema::TensorList>(&method_.values[arguments.back()]);
+    arguments = arguments.first(arguments.size() - 1);
+    const auto drop = [&] {
+      const bool repeated = arguments.size() >= results.size() &&
+                            std::ranges::equal(arguments.last(results.size()), results);
+      if (repeated) arguments = arguments.first(arguments.size() - results.size());
+      return repeated;
+    };
+    const bool dropped = drop();
+    if (list != nullptr) results = list->items;
+    if (!dropped) drop();
+    const std::string inputs = UseAll(arguments);
+    std::vector<std::string> defined;
+    defined.reserve(results.size());
+    for (const int32_t result : results) defined.push_back(Define(result));
+    return Text(Join(defined), " = ", name, "(", inputs, ")");
+  }
+
+  std::string Label(int64_t index) {
+    const size_t number = numbers_.try_emplace(index, numbers_.size()).first->second;
+    return comparing_ ? Text("%", number) : Text("%", index);
+  }
+
+  std::string Define(int64_t index) {
+    if (index < 0) return "none";
+    const auto* tensor = std::get_if<schema::Tensor>(&method_.values[index]);
+    if (tensor == nullptr) return Label(index);
+    if (tensor->placement) last_at_[{tensor->placement->arena, tensor->placement->offset}] = index;
+    return Text(Label(index), " ", tensor->dynamism == schema::Dynamism::kStatic ? "" : "up to ",
+                tensor->TypeText());
+  }
+
+  // A static view has no instruction, only the address of its source.
+  void Introduce(int64_t index, const schema::Tensor& tensor, bool is_read) {
+    std::string origin;
+    if (const auto constant = constant_numbers_.find(index); constant != constant_numbers_.end()) {
+      origin =
+          Text(tensor.placement ? " = state from constant " : " = constant ", constant->second);
+      const std::string_view name = NameOf(tensor, notes_);
+      if (!comparing_ && !name.empty())
+        origin += Text(tensor.external ? " external " : " ", Quoted(name));
+    } else if (is_read && tensor.placement) {
+      const auto source = last_at_.find({tensor.placement->arena, tensor.placement->offset});
+      origin = source == last_at_.end() ? " = state" : " = view of " + Label(source->second);
+    }
+    lines_.push_back(Text("let ", Define(index), origin));
+  }
+
+  template <typename Indices>
+  std::string UseAll(const Indices& indices, bool are_read = true) {
+    std::vector<std::string> items;
+    items.reserve(indices.size());
+    for (const int64_t index : indices) items.push_back(Use(index, are_read));
+    return Join(items);
+  }
+
+  std::string Use(int64_t index, bool is_read = true) {
+    if (index < 0) return "none";
+    const auto text_of = [&]<typename T>(const T& value) -> std::string {
+      if constexpr (std::is_same_v<T, schema::Tensor>) {
+        if (!numbers_.contains(index)) Introduce(index, value, is_read);
+        return Label(index);
+      } else if constexpr (std::is_same_v<T, schema::IntList> ||
+                           std::is_same_v<T, schema::TensorList>) {
+        return Text("[", UseAll(value.items, is_read), "]");
+      } else {
+        return variables_.contains(index) ? Label(index) : Literal(value);
+      }
+    };
+    return std::visit(text_of, method_.values[index]);
+  }
+
+  static std::string Literal(std::monostate /*none*/) { return "none"; }
+  static std::string Literal(int64_t value) { return Text(value); }
+  static std::string Literal(bool value) { return value ? "true" : "false"; }
+  static std::string Literal(double value) { return ExactText(value); }
+  static std::string Literal(const std::string& value) { return Text("\"", value, "\""); }
+  template <typename T>
+  static std::string Literal(const std::vector<T>& list) {
+    std::vector<std::string> items;
+    items.reserve(list.size());
+    for (const T item : list) items.push_back(Literal(item));
+    return Text("[", Join(items), "]");
+  }
+
+  const schema::Method& method_;
+  const schema::Notes& notes_;
+  bool comparing_;
+  std::set<int64_t> variables_;
+  std::map<int64_t, size_t> constant_numbers_;
+  std::map<int64_t, size_t> numbers_;
+  std::map<std::pair<uint32_t, uint64_t>, int64_t> last_at_;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+std::vector<std::string> ListMethod(const InspectedMethod& method, const schema::Notes& notes,
+                                    Detail detail) {
+  if (method.plan() != nullptr) return ListPlan(*method.plan(), detail);
+  std::vector<std::string> lines = MethodLister(*method.method, notes, detail).Run();
+  for (size_t i = 0; i < method.delegates.size(); ++i) {
+    const std::optional<xnnpack::Graph>& graph = method.delegates[i].graph;
+    if (!graph) continue;
+    lines.push_back(Text("inside delegate ", i, ":"));
+    for (const std::string& line : ListGraph(*graph)) lines.push_back("  " + line);
+  }
+  return lines;
+}
+
+}  // namespace pteron::tools

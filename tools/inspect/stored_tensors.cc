@@ -1,0 +1,198 @@
+#include "tools/inspect/stored_tensors.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "base/arithmetic.h"
+#include "converter/native/backend.h"
+#include "converter/weights/weight_file.h"
+#include "kernels/packing.h"
+#include "loader/metadata.h"
+
+namespace pteron::tools {
+namespace {
+
+using schema::TensorType;
+
+constexpr std::string_view kExternal = "external";
+
+// The type that was packed into `packed`, given the note for it.
+std::optional<TensorType> UnpackedType(const TensorType& packed, std::string_view note) {
+  const std::optional<int64_t> rows = converter::PackedRows(note);
+  const size_t rank = packed.sizes.size();
+  if (!rows || *rows < 0 || rank < 3 || packed.dtype != DType::kFloat32) return std::nullopt;
+  std::vector<int64_t> sizes(packed.sizes.begin(), packed.sizes.end() - 1);
+  sizes[rank - 3] = *rows;
+  if (kernels::PackedShape(Shape(sizes)) != Shape(packed.sizes)) return std::nullopt;
+  return TensorType::RowMajor(packed.dtype, sizes);
+}
+
+Producer Unpacker(const TensorType& type, Bytes packed) {
+  const int64_t depth = type.sizes.back();
+  const int64_t rows = type.sizes[type.sizes.size() - 2];
+  return [=](uint64_t offset, MutableBytes out) {
+    constexpr int64_t kSize = sizeof(float);
+    while (!out.empty()) {
+      const auto element = static_cast<int64_t>(offset / kSize);
+      const int64_t row = element / depth % rows;
+      const int64_t matrix = element / depth / rows;
+      const int64_t at = matrix * kernels::PackedSize(rows, depth) +
+                         (row / 16 * depth + element % depth) * 16 + row % 16;
+      const size_t count = std::min<size_t>(kSize - offset % kSize, out.size());
+      std::memcpy(out.data(), packed.data() + at * kSize + offset % kSize, count);
+      offset += count;
+      out = out.subspan(count);
+    }
+    return absl::OkStatus();
+  };
+}
+
+class Collector {
+ public:
+  explicit Collector(const Subject& subject) : subject_(subject) {}
+
+  std::vector<StoredTensor> Run() {
+    if (subject_.weights) {
+      for (const NamedTensor& tensor : subject_.weights->tensors) AddWeight(tensor);
+    }
+    if (subject_.program) AddProgram(*subject_.program);
+    return std::move(tensors_);
+  }
+
+ private:
+  void AddProgram(const ProgramFile& file) {
+    for (const InspectedMethod& method : subject_.methods) {
+      method_ = &method;
+      count_ = 0;
+      if (method.plan() != nullptr) {
+        AddPlan(*method.plan(), method.delegates[0].blob);
+      } else if (!IsMetadata(*method.method)) {
+        AddValues(*method.method, file);
+      }
+      for (const InspectedDelegate& delegate : method.delegates) {
+        if (delegate.graph) AddGraph(*delegate.graph, file);
+      }
+    }
+    for (const auto& [key, bytes] : file.named_data) {
+      if (key == schema::kNotesKey || claimed_keys_.contains(key)) continue;
+      tensors_.push_back({.name = key,
+                          .place = "named data",
+                          .type_text = "bytes",
+                          .size = bytes.size(),
+                          .bytes = bytes});
+    }
+  }
+
+  StoredTensor& Add(std::string_view name, std::string_view place, std::optional<TensorType> type) {
+    StoredTensor& stored =
+        tensors_.emplace_back(StoredTensor{std::string(name), "", method_, place, std::move(type)});
+    if (method_ != nullptr) stored.position = Text(method_->method->name, ".constant_", count_++);
+    stored.type_text = stored.type ? stored.type->TypeText() : "bytes";
+    stored.size = stored.type ? stored.type->byte_size() : 0;
+    return stored;
+  }
+
+  void AddWeight(const NamedTensor& tensor) {
+    const std::string_view note = FindNote(subject_.notes, schema::kPackingNote, tensor.name);
+    const auto unpacked = tensor.type ? UnpackedType(*tensor.type, note) : std::nullopt;
+    StoredTensor& stored = Add(tensor.name, "tensors", unpacked ? unpacked : tensor.type);
+    if (!tensor.type) stored.type_text = tensor.TypeText();
+    if (unpacked) stored.layout = Layout::kPanels16;
+    stored.bytes = tensor.data.bytes;
+    stored.size = tensor.data.bytes.size();
+  }
+
+  void AddValues(const schema::Method& method, const ProgramFile& file) {
+    for (const schema::Value& value : method.values) {
+      const auto* tensor = std::get_if<schema::Tensor>(&value);
+      if (tensor == nullptr || (!tensor->external && tensor->data_index == 0)) continue;
+      const std::string_view inside = tensor->placement ? "initial state" : "constants";
+      StoredTensor& stored = Add(NameOf(*tensor, subject_.notes),
+                                 tensor->external ? kExternal : inside, tensor->type());
+      if (!tensor->external) stored.bytes = file.DataOf(*tensor);
+    }
+  }
+
+  void AddPlan(const Plan& plan, Bytes blob) {
+    for (const Plan::Tensor& tensor : plan.tensors) {
+      if (!tensor.is_constant) continue;
+      const auto* data = static_cast<const std::byte*>(tensor.data);
+      const uint64_t size = converter::StoredTypeOf(tensor).byte_size();
+      const bool external = data == nullptr && size > 0;
+      const bool in_blob = data >= blob.data() && data < blob.data() + blob.size();
+      StoredTensor& stored =
+          Add(tensor.name, external ? kExternal : (in_blob ? "delegate" : "constants"),
+              TensorType::RowMajor(tensor.dtype, tensor.sizes));
+      stored.layout = tensor.layout;
+      stored.size = size;
+      if (!external) stored.bytes = Bytes(data, size);
+    }
+  }
+
+  void AddGraph(const xnnpack::Graph& graph, const ProgramFile& file) {
+    for (const xnnpack::Value& value : graph.values) {
+      if (value.constant) {
+        const std::optional<DType> dtype = xnnpack::StorageOf(value.datatype);
+        std::optional<TensorType> type;
+        if (dtype && CheckedByteSize(*dtype, value.dims))
+          type = TensorType::RowMajor(*dtype, value.dims);
+        StoredTensor& stored = AddConstant(*value.constant, std::move(type), file);
+        if (!stored.type) stored.type_text = Text(DatatypeName(value.datatype), value.dims);
+      }
+      if (const auto& scales = value.quantization.stored_scales) {
+        const DType dtype = value.quantization.group_size > 0 ? DType::kBFloat16 : DType::kFloat32;
+        AddConstant(
+            *scales,
+            TensorType::RowMajor(dtype, {static_cast<int64_t>(scales->size / ElementSize(dtype))}),
+            file);
+      }
+    }
+  }
+
+  StoredTensor& AddConstant(const xnnpack::Constant& constant, std::optional<TensorType> type,
+                            const ProgramFile& file) {
+    std::optional<Bytes> bytes = constant.key ? file.FindNamed(*constant.key) : constant.bytes;
+    if (constant.key) claimed_keys_.insert(*constant.key);
+    if (type && bytes && bytes->size() < type->byte_size()) type.reset();
+    if (type && bytes) bytes = bytes->first(type->byte_size());
+    // The key is a hash of the bytes, which makes a poor name unless it is all that there is.
+    StoredTensor& stored =
+        Add(bytes ? "" : constant.key.value_or(""),
+            !bytes ? kExternal : (constant.key ? "named data" : "delegate"), std::move(type));
+    stored.bytes = bytes;
+    stored.size = bytes ? bytes->size() : constant.size;
+    return stored;
+  }
+
+  const Subject& subject_;
+  const InspectedMethod* method_ = nullptr;
+  int64_t count_ = 0;
+  std::set<std::string> claimed_keys_;
+  std::vector<StoredTensor> tensors_;
+};
+
+}  // namespace
+
+Rope StoredTensor::Elements() const {
+  const Bytes data = bytes.value_or(Bytes());
+  if (layout == Layout::kRowMajor || !type) return converter::RowMajorBytes({name, type, {data}});
+  Rope rope;
+  rope.AppendProduced(type->byte_size(), Unpacker(*type, data));
+  return rope;
+}
+
+std::vector<StoredTensor> StoredTensorsOf(const Subject& subject) {
+  return Collector(subject).Run();
+}
+
+std::vector<StoredTensor> DistinctTensorsOf(const Subject& subject) {
+  std::vector<StoredTensor> tensors = StoredTensorsOf(subject);
+  std::set<std::tuple<const std::byte*, uint64_t, std::string>> seen;
+  std::erase_if(tensors, [&](const StoredTensor& tensor) {
+    return !seen.emplace(tensor.bytes.value_or(Bytes()).data(), tensor.size, tensor.name).second;
+  });
+  return tensors;
+}
+
+}  // namespace pteron::tools

@@ -1,0 +1,31 @@
+// One list of the tensors in a file, wherever each of them is kept.
+#pragma once
+
+#include "cord/rope.h"
+#include "tools/inspect/subject.h"
+
+namespace pteron::tools {
+
+struct StoredTensor {
+  std::string name;      // empty if the file gives none
+  std::string position;  // such as "forward.constant_3"; empty if no method refers to it
+  const InspectedMethod* method = nullptr;
+  std::string_view place;                  // a part of the file, or "external"
+  std::optional<schema::TensorType> type;  // as it is before packing; none for a blob
+  std::string type_text;
+  Layout layout = Layout::kRowMajor;
+  uint64_t size = 0;           // as stored
+  std::optional<Bytes> bytes;  // none if it is external
+
+  const std::string& label() const { return name.empty() ? position : name; }
+  // Unpacked and in row-major order. It must have bytes.
+  Rope Elements() const;
+};
+
+// Bytes that several tensors share appear once for each. Reads no weight.
+std::vector<StoredTensor> StoredTensorsOf(const Subject& subject);
+
+// Without the tensors that repeat both the bytes and the name of an earlier one.
+std::vector<StoredTensor> DistinctTensorsOf(const Subject& subject);
+
+}  // namespace pteron::tools

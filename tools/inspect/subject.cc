@@ -1,0 +1,74 @@
+#include "tools/inspect/subject.h"
+
+#include <algorithm>
+
+#include "converter/weights/weight_file.h"
+#include "executor/native_method.h"
+#include "executor/stock/stock_method.h"
+#include "loader/xnnpack_blob.h"
+#include "schema/file_format.h"
+
+namespace pteron::tools {
+namespace {
+
+template <typename T>
+absl::Status Keep(absl::StatusOr<T> result, std::optional<T>& kept) {
+  if (!result.ok()) return result.status();
+  kept = *std::move(result);
+  return absl::OkStatus();
+}
+
+void InspectMethods(const ProgramFile& file, Subject& subject) {
+  size_t delegate_count = 0;
+  for (const schema::Method& method : file.methods) {
+    InspectedMethod& inspected = subject.methods.emplace_back(InspectedMethod{&method});
+    for (const schema::Delegate& delegate : method.delegates) {
+      InspectedDelegate& inside = inspected.delegates.emplace_back(
+          InspectedDelegate{&delegate, delegate_count++, file.delegate_blobs[delegate.blob]});
+      if (delegate.backend != xnnpack::kBackend) continue;
+      inside.status = Keep(DecodeXnnpackBlob(inside.blob), inside.graph);
+    }
+    if (!IsNativeMethod(method)) continue;
+    InspectedDelegate& native = inspected.delegates[method.chains[0].instructions[0].target];
+    native.status = Keep(DecodeNativeMethod(file, method, nullptr), native.plan);
+  }
+}
+
+}  // namespace
+
+const Plan* InspectedMethod::plan() const {
+  for (const InspectedDelegate& delegate : delegates) {
+    if (delegate.plan) return &*delegate.plan;
+  }
+  return nullptr;
+}
+
+Signature InspectedMethod::signature() const {
+  return plan() != nullptr ? plan()->MakeSignature(method->name)
+                           : stock::StockMethod(*method).MakeSignature(method->name);
+}
+
+absl::StatusOr<std::unique_ptr<const Subject>> OpenSubject(const std::string& path) {
+  PTERON_ASSIGN_OR_RETURN(const SharedBytes bytes, MapFile(path));
+  auto subject = std::make_unique<Subject>();
+  subject->name = Printable(path);
+  if (converter::IsWeightFormat(schema::DetectFormat(bytes.bytes))) {
+    TensorFile& file = subject->weights.emplace();
+    PTERON_ASSIGN_OR_RETURN(file, converter::LoadWeightFile(bytes, path));
+    subject->format = file.format;
+    subject->size = file.size;
+    subject->runtime = file.runtime;
+    subject->notes = file.notes;
+    return subject;
+  }
+  ProgramFile& file = subject->program.emplace();
+  PTERON_ASSIGN_OR_RETURN(file, LoadProgramFile(bytes, subject->name));
+  PTERON_ASSIGN_OR_RETURN(subject->notes, file.ReadNotes());
+  subject->format = file.bundle_size > 0 ? "bundled program (BP08, ET12)" : "program (ET12)";
+  subject->size = bytes.bytes.size();
+  subject->runtime = file.header.runtime;
+  InspectMethods(file, *subject);
+  return subject;
+}
+
+}  // namespace pteron::tools
