@@ -1,12 +1,19 @@
 cmake_minimum_required(VERSION 3.22)
 project(pteron VERSION 0.1.0 DESCRIPTION "A toolchain for ExecuTorch model files" LANGUAGES CXX)
 
-option(PTERON_BUILD_TESTS "Build the tests and the microbenchmarks" OFF)
+option(PTERON_BUILD_CONVERTER "Build pteron::converter" ON)
+option(PTERON_BUILD_PROGRAM "Build the pteron program, which needs the converter"
+       ${PROJECT_IS_TOP_LEVEL})
+option(PTERON_BUILD_TESTS "Build the tests, the examples and the microbenchmarks" OFF)
+option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
   find_program(PTERON_CCACHE ccache)
   if(PTERON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     # With relative paths, every build folder and every clone shares one cache.
@@ -15,15 +22,39 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+include(GNUInstallDirs)
 include(cmake/targets.cmake)
 include(third_party/dependencies.cmake)
 
-foreach(folder base schema cord shape threadpool serializer loader kernels executor converter tools)
+set(runtime_folders base schema shape threadpool loader kernels executor)
+foreach(folder ${runtime_folders})
   add_subdirectory(${folder})
 endforeach()
+pteron_public_library(runtime ${runtime_folders})
+target_link_libraries(pteron_runtime_library
+  PUBLIC absl::status absl::statusor absl::function_ref
+  PRIVATE hwy::hwy Threads::Threads)
+
+if(PTERON_BUILD_CONVERTER)
+  set(converter_folders cord serializer converter)
+  foreach(folder ${converter_folders})
+    add_subdirectory(${folder})
+  endforeach()
+  pteron_public_library(converter ${converter_folders})
+  target_link_libraries(pteron_converter_library PUBLIC pteron::runtime absl::cord)
+  if(PTERON_BUILD_PROGRAM)
+    add_subdirectory(tools)
+  endif()
+endif()
+
+if(PTERON_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(PTERON_BUILD_TESTS)
+  enable_language(C)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
   add_subdirectory(benchmarks)
 endif()

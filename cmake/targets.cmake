@@ -19,10 +19,28 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   set(PTERON_SANITIZED ON)
 endif()
 
-# pteron_library(<folder> SOURCES ... [PUBLIC ...] [PRIVATE ...]) defines pteron_<folder>.
+# pteron_library(<folder> SOURCES ... [PUBLIC ...] [PRIVATE ...]) defines the objects pteron_<folder>.
 function(pteron_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(pteron_${name} STATIC ${ARG_SOURCES})
+  add_library(pteron_${name} OBJECT EXCLUDE_FROM_ALL ${ARG_SOURCES})
   pteron_configure(pteron_${name})
+  # Apps often link the static library into a shared one of their own.
+  set_target_properties(pteron_${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(pteron_${name} PRIVATE -fno-semantic-interposition)
   target_link_libraries(pteron_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Joins the objects of some folders into pteron::<name>. A parent project builds it only if used.
+function(pteron_public_library name)
+  set(target pteron_${name}_library)
+  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_OBJECTS:pteron_\\0>" OUTPUT_VARIABLE objects)
+  add_library(${target} ${objects})
+  add_library(pteron::${name} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME pteron_${name} EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PTERON_INSTALL}>>)
 endfunction()

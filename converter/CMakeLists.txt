@@ -18,4 +18,3 @@ pteron_library(converter
     weights/gguf.cc weights/safetensors.cc weights/weight_file.cc
   PUBLIC pteron_executor pteron_serializer
   PRIVATE pteron_protozero::headers nlohmann_json::nlohmann_json)
-add_library(pteron::converter ALIAS pteron_converter)

@@ -5,4 +5,3 @@ pteron_library(executor
           stock/calls.cc stock/instruction_runner.cc stock/prim_ops.cc stock/stock_method.cc
           stock/value_table.cc
   PUBLIC pteron_kernels pteron_loader pteron_shape pteron_threadpool)
-add_library(pteron::runtime ALIAS pteron_executor)

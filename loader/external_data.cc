@@ -51,8 +51,9 @@ absl::StatusOr<Bytes> ExternalData::Resolve(const schema::Tensor& tensor) const 
                                     : " is not in " + Join(names, " or ")});
   }
   const auto [file, stored] = found->second;
-  const std::string_view wanted = FindNote(program_notes_, schema::kPackingNote, tensor.name);
-  const std::string_view packing = FindNote(file->notes, schema::kPackingNote, tensor.name);
+  const std::string_view wanted =
+      schema::FindNote(program_notes_, schema::kPackingNote, tensor.name);
+  const std::string_view packing = schema::FindNote(file->notes, schema::kPackingNote, tensor.name);
   PTERON_REQUIRE(stored->type == tensor.type() && packing == wanted, "external tensor ",
                  Quoted(tensor.name), " must be ", Describe(tensor.TypeText(), wanted), ", but in ",
                  file->name, " it is ", Describe(stored->TypeText(), packing));

@@ -170,8 +170,9 @@ absl::StatusOr<schema::Notes> ProgramFile::ReadNotes() const {
 
 std::string_view NameOf(const schema::Tensor& tensor, const schema::Notes& notes) {
   if (!tensor.name.empty()) return tensor.name;
-  return FindNote(notes, tensor.placement ? schema::kStateNameNote : schema::kConstantNameNote,
-                  Text(tensor.data_index));
+  return schema::FindNote(notes,
+                          tensor.placement ? schema::kStateNameNote : schema::kConstantNameNote,
+                          Text(tensor.data_index));
 }
 
 absl::StatusOr<ProgramFile> LoadProgramFile(const Source& source, LoadMode mode) {

@@ -1,0 +1,30 @@
+add_library(pteron_test_support OBJECT support.cc)
+pteron_configure(pteron_test_support)
+target_link_libraries(pteron_test_support PUBLIC GTest::gmock GTest::gmock_main pteron_base)
+target_compile_definitions(pteron_test_support PRIVATE PTERON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+function(pteron_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  pteron_configure(${name})
+  # The tests spend their time in the library, and would spend minutes in the optimiser.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE pteron_test_support ${ARG_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()
+
+pteron_test(pteron_tests
+  SOURCES converter/builder_test.cc cord/cord_test.cc executor/c_api_test.cc
+          executor/memory_plan_test.cc executor/program_test.cc executor/session_test.cc
+          kernels/simd_test.cc loader/damage_test.cc shape/expr_test.cc
+  LIBRARIES pteron::converter)
+pteron_test(pteron_thread_tests
+  SOURCES executor/concurrency_test.cc threadpool/linux_test.cc threadpool/pool_test.cc
+  LIBRARIES pteron::runtime)
+pteron_test(pteron_posix_tests
+  SOURCES threadpool/pool_test.cc
+  LIBRARIES pteron_threadpool_posix pteron_base Threads::Threads)
+# It replaces the allocator, as the sanitizers do.
+if(NOT PTERON_SANITIZED)
+  pteron_test(pteron_allocation_tests SOURCES executor/allocation_test.cc LIBRARIES pteron::runtime)
+endif()

@@ -8,7 +8,7 @@ pteron_library(tools
           inspect/diff.cc inspect/dump_html.cc inspect/dump_json.cc inspect/dump_text.cc
           inspect/extract.cc inspect/listing.cc inspect/listing_delegates.cc inspect/overview.cc
           inspect/stored_tensors.cc inspect/subject.cc inspect/targets.cc inspect/verify.cc
-  PUBLIC pteron_converter
+  PUBLIC pteron::converter
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(pteron

@@ -137,7 +137,7 @@ class GgufReader {
 
   int64_t Alignment() const {
     const std::string_view text =
-        FindNote(result_.notes, schema::kMetadataNote, "general.alignment");
+        schema::FindNote(result_.notes, schema::kMetadataNote, "general.alignment");
     uint32_t alignment = text.empty() ? 32 : 0;
     std::from_chars(text.data(), text.data() + text.size(), alignment);
     PTERON_EXPECT(alignment > 0, "its general.alignment is ", Quoted(text));

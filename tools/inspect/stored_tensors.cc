@@ -94,7 +94,8 @@ class Collector {
   }
 
   void AddWeight(const NamedTensor& tensor) {
-    const std::string_view note = FindNote(subject_.notes, schema::kPackingNote, tensor.name);
+    const std::string_view note =
+        schema::FindNote(subject_.notes, schema::kPackingNote, tensor.name);
     const auto unpacked = tensor.type ? UnpackedType(*tensor.type, note) : std::nullopt;
     StoredTensor& stored = Add(tensor.name, "tensors", unpacked ? unpacked : tensor.type);
     if (!tensor.type) stored.type_text = tensor.TypeText();

@@ -1,0 +1,61 @@
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+#include "pteron/session.h"
+#include "tests/support.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+[[gnu::noinline]] void* operator new(size_t size) {
+  ++allocations;
+  return std::malloc(size);
+}
+[[gnu::noinline]] void operator delete(void* pointer) noexcept { std::free(pointer); }
+[[gnu::noinline]] void operator delete(void* pointer, size_t /*size*/) noexcept {
+  std::free(pointer);
+}
+
+namespace pteron::test {
+namespace {
+
+TEST(Allocation, ARunAtARepeatedShapeAllocatesNothing) {
+  Session session = Must(Session::Create(Must(Program::Open(DigitsProgram())), {.threads = 2}));
+  const Images images(30);
+  Must(session.Run({images.view()}));
+  const int64_t before = allocations;
+  ASSERT_GT(before, 0);
+  for (int run = 0; run < 3; ++run) Must(session.Run({images.view()}));
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, TenThousandCyclesLeakNoMemoryMappingDescriptorOrThread) {
+  const Images images(1);
+  const auto cycle = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      const Program program = Must(
+          Program::Open(DigitsProgram(), {.mode = i % 2 == 0 ? LoadMode::kMap : LoadMode::kRead}));
+      Must(Must(Session::Create(program, {.threads = 2})).Run({images.view()}));
+    }
+  };
+  const auto mappings = [] { return std::ranges::count(ReadAll("/proc/self/maps"), '\n'); };
+  cycle(100);
+  const auto old_mappings = mappings();
+  const int descriptors = CountFiles("/proc/self/fd");
+  const int threads = CountFiles("/proc/self/task");
+  const size_t heap = mallinfo2().uordblks;
+  cycle(10000);
+  // The allocator's caches vary a little; a leak of its smallest block would add 320,000 bytes.
+  EXPECT_LT(mallinfo2().uordblks, heap + 100000);
+  EXPECT_EQ(mappings(), old_mappings);
+  EXPECT_EQ(CountFiles("/proc/self/fd"), descriptors);
+  // The kernel may list the last thread for a moment after it was joined.
+  EXPECT_LE(CountFiles("/proc/self/task"), threads + 1);
+}
+
+}  // namespace
+}  // namespace pteron::test

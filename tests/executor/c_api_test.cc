@@ -1,0 +1,91 @@
+#include "pteron/c_api.h"
+
+#include <atomic>
+
+#include "tests/support.h"
+
+namespace pteron::test {
+namespace {
+
+int CodeOf(pteron_error* error) {
+  const int code = error == nullptr ? 0 : pteron_error_code(error);
+  pteron_error_free(error);
+  return code;
+}
+
+TEST(CApi, ReturnsErrorsForMissingFilesAndNullArguments) {
+  pteron_program* program = nullptr;
+  pteron_error* error = pteron_program_open("absent.pte", nullptr, &program);
+  EXPECT_THAT(pteron_error_message(error), testing::StartsWith("absent.pte: "));
+  EXPECT_EQ(CodeOf(error), PTERON_NOT_FOUND);
+  EXPECT_EQ(program, nullptr);
+  EXPECT_EQ(CodeOf(pteron_program_open(nullptr, nullptr, &program)), PTERON_INVALID);
+  EXPECT_EQ(CodeOf(pteron_program_open(DigitsProgram().c_str(), nullptr, nullptr)), PTERON_INVALID);
+  EXPECT_EQ(CodeOf(pteron_session_run(nullptr, nullptr, 0, nullptr, 0, nullptr)), PTERON_INVALID);
+}
+
+TEST(CApi, ASessionOutlivesItsProgramAndPoolHandles) {
+  std::atomic<int> alive = 0;
+  pteron_pool_options* pool_options = nullptr;
+  pteron_pool* pool = nullptr;
+  ASSERT_EQ(CodeOf(pteron_pool_options_create(&pool_options)), 0);
+  ASSERT_EQ(CodeOf(pteron_pool_options_set_threads(pool_options, 3)), 0);
+  ASSERT_EQ(CodeOf(pteron_pool_options_set_callbacks(
+                pool_options, [](int, void* count) { ++*static_cast<std::atomic<int>*>(count); },
+                [](int, void* count) { --*static_cast<std::atomic<int>*>(count); }, &alive)),
+            0);
+  ASSERT_EQ(CodeOf(pteron_pool_create(pool_options, &pool)), 0);
+
+  pteron_program* program = nullptr;
+  pteron_session_options* options = nullptr;
+  pteron_session* session = nullptr;
+  ASSERT_EQ(CodeOf(pteron_program_open(DigitsProgram().c_str(), nullptr, &program)), 0);
+  EXPECT_STREQ(pteron_program_method_name(program, 0), "forward");
+  ASSERT_EQ(CodeOf(pteron_session_options_create(&options)), 0);
+  ASSERT_EQ(CodeOf(pteron_session_options_set_pool(options, pool)), 0);
+  ASSERT_EQ(CodeOf(pteron_session_create(program, options, &session)), 0);
+  pteron_session_options_free(options);
+  pteron_pool_options_free(pool_options);
+  pteron_pool_free(pool);
+  pteron_program_free(program);
+  EXPECT_EQ(pteron_session_thread_count(session), 3);
+  EXPECT_EQ(alive, 2);
+
+  const char* name = nullptr;
+  pteron_tensor output{};
+  ASSERT_EQ(CodeOf(pteron_session_output(session, 0, &name, &output)), 0);
+  EXPECT_STREQ(name, "probabilities");
+  EXPECT_THAT(std::vector(output.shape, output.shape + output.rank), testing::ElementsAre(-1, 10));
+
+  const Images images(2);
+  const pteron_tensor input{PTERON_FLOAT32, 4, images.shape.data(), images.pixels.data()};
+  pteron_session_cancel(session);
+  EXPECT_EQ(CodeOf(pteron_session_run(session, &input, 1, &output, 1, nullptr)), PTERON_CANCELLED);
+  ASSERT_EQ(CodeOf(pteron_session_run(session, &input, 1, &output, 1, nullptr)), 0);
+  EXPECT_EQ(output.shape[0], 2);
+  pteron_session_free(session);
+  EXPECT_EQ(alive, 0);
+}
+
+TEST(CApi, StopsAnExceptionFromTheAppsExecutor) {
+  pteron_program* program = nullptr;
+  pteron_session_options* options = nullptr;
+  pteron_session* session = nullptr;
+  ASSERT_EQ(CodeOf(pteron_program_open(DigitsProgram().c_str(), nullptr, &program)), 0);
+  ASSERT_EQ(CodeOf(pteron_session_options_create(&options)), 0);
+  ASSERT_EQ(
+      CodeOf(pteron_session_options_set_executor(
+          options, 2, [](void*, int, pteron_job, void*) { throw std::bad_alloc(); }, nullptr)),
+      0);
+  ASSERT_EQ(CodeOf(pteron_session_create(program, options, &session)), 0);
+  const Images images(50);
+  const pteron_tensor input{PTERON_FLOAT32, 4, images.shape.data(), images.pixels.data()};
+  pteron_tensor output{};
+  EXPECT_EQ(CodeOf(pteron_session_run(session, &input, 1, &output, 1, nullptr)), PTERON_EXHAUSTED);
+  pteron_session_free(session);
+  pteron_session_options_free(options);
+  pteron_program_free(program);
+}
+
+}  // namespace
+}  // namespace pteron::test

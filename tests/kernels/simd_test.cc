@@ -1,0 +1,213 @@
+// Each vectorised loop against a plain one, on every instruction set that this CPU runs.
+#include "kernels/simd/simd.h"
+
+#include <cmath>
+#include <functional>
+
+#include "kernels/packing.h"
+#include "tests/support.h"
+
+namespace pteron::simd {
+namespace {
+
+using kernels::Activation;
+using test::RandomFloats;
+using Kind = Activation::Kind;
+
+class Simd : public testing::TestWithParam<std::string_view> {
+ protected:
+  void SetUp() override { ASSERT_TRUE(ForceTarget(GetParam())); }
+  void TearDown() override { ForceTarget(""); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Simd, testing::ValuesIn(AvailableTargets()),
+                         [](const auto& each) { return std::string(each.param); });
+
+double Plainly(Activation activation, double x) {
+  const double alpha = activation.alpha;
+  const double beta = activation.beta;
+  const double hard = std::clamp(alpha * x + beta, 0.0, 1.0);
+  switch (activation.kind) {
+    case Kind::kNone:
+      return x;
+    case Kind::kClamp:
+      return std::clamp(x, alpha, beta);
+    case Kind::kGelu:
+      return x / 2 * std::erfc(-x / std::sqrt(2));
+    case Kind::kGeluTanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case Kind::kSilu:
+      return x / (1 + std::exp(-x));
+    case Kind::kHardSwish:
+      return x * hard;
+    case Kind::kHardSigmoid:
+      return hard;
+    case Kind::kLeakyRelu:
+      return x < 0 ? alpha * x : x;
+    case Kind::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Kind::kTanh:
+      return std::tanh(x);
+  }
+  return NAN;
+}
+
+void ExpectClose(const std::vector<float>& actual, double tolerance,
+                 const std::function<double(int64_t)>& plain) {
+  for (int64_t i = 0; i < std::ssize(actual); ++i) {
+    const double expected = plain(i);
+    ASSERT_NEAR(actual[i], expected, tolerance * std::max(1.0, std::abs(expected)))
+        << "at " << i << " of " << actual.size();
+  }
+}
+
+std::vector<const float*> RowTable(const std::vector<float>& input, int64_t rows, int64_t length) {
+  std::vector<const float*> table(rows);
+  for (int64_t i = 0; i < rows; ++i) table[i] = input.data() + (rows - 1 - i) * length;
+  return table;
+}
+
+void CheckGemm(int64_t rows, int64_t columns, int64_t segments, int64_t length,
+               Activation activation) {
+  const int64_t depth = segments * length;
+  const std::vector<float> left = RandomFloats(rows * depth, 1);
+  const std::vector<float> right = RandomFloats(columns * depth, 2);
+  const std::vector<float> bias = RandomFloats(columns, 3);
+  const std::vector<float> residual = RandomFloats(rows * columns, 4);
+  const std::vector<const float*> table = RowTable(left, rows * segments, length);
+  std::vector<float> packed(kernels::PackedSize(columns, depth));
+  kernels::PackMatrix(right.data(), columns, depth, depth, 1, packed.data());
+  std::vector<float> out(rows * columns, NAN);
+  Gemm({.rows = rows,
+        .columns = columns,
+        .segments = segments,
+        .segment_length = length,
+        .row_table = segments > 1 ? table.data() : nullptr,
+        .left = left.data(),
+        .left_stride = depth,
+        .right = packed.data(),
+        .panel_stride = depth * kPanelWidth,
+        .bias = bias.data(),
+        .residual = residual.data(),
+        .activation = activation,
+        .out = out.data(),
+        .out_stride = columns});
+  ExpectClose(out, 1e-4, [&](int64_t i) {
+    const int64_t r = i / columns;
+    double sum = double{bias[i % columns]} + residual[i];
+    for (int64_t k = 0; k < depth; ++k) {
+      const float x = segments > 1 ? table[k / length * rows + r][k % length] : left[r * depth + k];
+      sum += double{x} * right[i % columns * depth + k];
+    }
+    return Plainly(activation, sum);
+  });
+}
+
+TEST_P(Simd, Gemm) {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
+    for (const int64_t columns : {1, 7, 16, 17, 40, 64, 85, 150}) {
+      CheckGemm(rows, columns, 1, 19, {});
+      CheckGemm(rows, columns, 3, 5, Activation::Relu());
+    }
+  }
+  CheckGemm(5, 20, 1, 0, {});
+  CheckGemm(14, 70, 1, 1601, {Kind::kGelu});
+  CheckGemm(14, 33, 9, 200, Activation::Relu());
+}
+
+TEST_P(Simd, Windows) {
+  constexpr int64_t kTaps = 9;
+  for (const int64_t pixels : {1, 8, 19}) {
+    for (const int64_t channels : {1, 5, 16, 43}) {
+      const std::vector<float> input = RandomFloats(kTaps * pixels * channels, 1);
+      const std::vector<float> weights = RandomFloats(kTaps * channels, 2);
+      const std::vector<float> bias = RandomFloats(channels, 3);
+      const std::vector<const float*> table = RowTable(input, kTaps * pixels, channels);
+      std::vector<float> out(pixels * channels);
+      const WindowBlock block{table.data(), pixels, kTaps, channels, out.data()};
+      const auto fold = [&](int64_t i, double sum, auto step) {
+        for (int64_t t = 0; t < kTaps; ++t)
+          sum = step(sum, double{table[t * pixels + i / channels][i % channels]},
+                     weights[t * channels + i % channels]);
+        return sum;
+      };
+      WindowSum(block);
+      ExpectClose(out, 1e-6, [&](int64_t i) {
+        return fold(i, 0, [](double s, double x, float) { return s + x; });
+      });
+      WindowMax(block);
+      ExpectClose(out, 0, [&](int64_t i) {
+        return fold(i, -2, [](double s, double x, float) { return std::max(s, x); });
+      });
+      WindowWeightedSum(block, weights.data(), bias.data(), Activation::Relu());
+      ExpectClose(out, 1e-6, [&](int64_t i) {
+        return std::max(0.0, fold(i, bias[i % channels],
+                                  [](double s, double x, float w) { return s + x * w; }));
+      });
+    }
+  }
+}
+
+std::vector<float> Sweep() {
+  std::vector<float> values = {0, 1e-20F, -1e-6F, 80, -80, -1000};
+  for (int i = -1200; i <= 1200; ++i) values.push_back(static_cast<float>(i) / 99);
+  return values;
+}
+
+TEST_P(Simd, Activations) {
+  const std::vector<float> in = Sweep();
+  std::vector<float> out(in.size());
+  for (int kind = 0; kind <= static_cast<int>(Kind::kTanh); ++kind) {
+    SCOPED_TRACE(kind);
+    const Activation activation{static_cast<Kind>(kind), 0.2F, 0.5F};
+    Activate(activation, in.data(), out.data(), std::ssize(in));
+    ExpectClose(out, 1e-6, [&](int64_t i) { return Plainly(activation, in[i]); });
+    float lone = NAN;
+    Activate(activation, &lone, &lone, 1);
+    EXPECT_TRUE(std::isnan(lone));
+  }
+}
+
+TEST_P(Simd, UnaryAndBinary) {
+  const std::vector<float> a = Sweep();
+  const std::vector<float> b = RandomFloats(a.size());
+  std::vector<float> out(a.size());
+  const int64_t count = std::ssize(a);
+  Unary(UnaryOp::kErf, a.data(), out.data(), count);
+  ExpectClose(out, 5e-7, [&](int64_t i) { return std::erf(double{a[i]}); });
+  Unary(UnaryOp::kExp, a.data(), out.data(), count);
+  ExpectClose(out, 5e-7, [&](int64_t i) { return std::exp(double{a[i]}); });
+  const std::vector<float> positive = out;
+  Unary(UnaryOp::kSqrt, positive.data(), out.data(), count);
+  ExpectClose(out, 0, [&](int64_t i) { return std::sqrt(positive[i]); });
+  for (int op = 0; op < 4; ++op) {
+    Binary(static_cast<BinaryOp>(op), a.data(), b.data(), out.data(), count);
+    ExpectClose(out, 0, [&](int64_t i) {
+      return std::array{a[i] + b[i], a[i] - b[i], a[i] * b[i], a[i] / b[i]}[op];
+    });
+  }
+}
+
+TEST_P(Simd, SoftmaxAndNormalize) {
+  for (const int64_t count : {1, 3, 16, 50, 3001}) {
+    const std::vector<float> in = RandomFloats(count, 1);
+    const std::vector<float> other = RandomFloats(count, 2);
+    double total = 0;
+    double mean = 0;
+    double variance = 0;
+    for (int64_t i = 0; i < count; ++i) total += std::exp(4.0 * in[i] + other[i]);
+    for (const float x : in) mean += double{x} / static_cast<double>(count);
+    for (const float x : in) variance += (x - mean) * (x - mean) / static_cast<double>(count);
+    std::vector<float> out(count);
+    ASSERT_TRUE(Softmax(in.data(), 4, other.data(), out.data(), count));
+    for (int64_t i = 0; i < count; ++i)
+      ASSERT_NEAR(out[i] * total / std::exp(4.0 * in[i] + other[i]), 1, 2e-6);
+    Normalize(in.data(), other.data(), in.data(), 1e-5F, true, out.data(), count);
+    ExpectClose(out, 2e-6, [&](int64_t i) {
+      return (in[i] - mean) / std::sqrt(variance + 1e-5) * other[i] + in[i];
+    });
+  }
+}
+
+}  // namespace
+}  // namespace pteron::simd

@@ -1,0 +1,152 @@
+// What holds on every platform. It is built against the Linux calls and against the POSIX fallback.
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "pteron/thread_pool.h"
+#include "tests/support.h"
+#include "threadpool/team.h"
+
+namespace pteron::test {
+namespace {
+
+// No job ends before all have begun, so each is on a thread of its own.
+void RunOnEveryThread(ThreadPool& pool, absl::FunctionRef<void()> job) {
+  std::atomic<int> begun = 0;
+  pool.Run(pool.thread_count(), [&](int) {
+    ++begun;
+    while (begun < pool.thread_count()) std::this_thread::yield();
+    job();
+  });
+}
+
+int64_t SumOfTasks(const Team& team, int64_t tasks) {
+  std::atomic<int64_t> sum = 0;
+  team.ParallelFor(tasks, [&](int64_t task, int) { sum += task + 1; });
+  return sum;
+}
+
+size_t CountThreadsUsed(const Team& team) {
+  std::mutex mutex;
+  std::set<std::thread::id> threads;
+  team.ParallelFor(40, [&](int64_t, int) {
+    usleep(200);
+    const std::lock_guard lock(mutex);
+    threads.insert(std::this_thread::get_id());
+  });
+  return threads.size();
+}
+
+int ExitStatusOfChild(absl::FunctionRef<bool()> body) {
+  const pid_t child = fork();
+  if (child == 0) _exit(body() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST(Pool, RunsEachTaskOnceWithSlotsThatDoNotClash) {
+  for (const int polling : {0, 50, 100}) {
+    const auto pool = Must(ThreadPool::Create({.threads = 5, .polling = polling}));
+    for (const int tasks : {0, 1, 4, 5, 6, 1000}) {
+      std::vector<int> runs(tasks);
+      std::vector<std::atomic<bool>> busy(5);
+      Team(*pool, 5).ParallelFor(tasks, [&](int64_t task, int slot) {
+        EXPECT_FALSE(busy.at(slot).exchange(true));
+        ++runs[task];
+        busy[slot] = false;
+      });
+      EXPECT_THAT(runs, testing::Each(1));
+    }
+  }
+}
+
+TEST(Pool, CallbacksSurroundTheTasksOfEachWorkerOnItsOwnThread) {
+  static thread_local int stage = 0;
+  std::atomic<int> started = 0;
+  std::atomic<int> stopped = 0;
+  auto pool = Must(
+      ThreadPool::Create({.threads = 4,
+                          .on_start = [&](int worker) { started += stage++ == 0 ? worker : 100; },
+                          .on_stop = [&](int worker) { stopped += stage == 2 ? worker : 100; }}));
+  EXPECT_EQ(started, 1 + 2 + 3);
+  EXPECT_EQ(stage, 0);
+  RunOnEveryThread(*pool, [] { stage *= 2; });
+  EXPECT_EQ(stopped, 0);
+  pool.reset();
+  EXPECT_EQ(stopped, 1 + 2 + 3);
+}
+
+TEST(Pool, ATeamUsesNoMoreThreadsThanItsSize) {
+  const auto pool = Must(ThreadPool::Create({.threads = 6}));
+  EXPECT_EQ(CountThreadsUsed(Team(*pool, 1)), 1);
+  EXPECT_LE(CountThreadsUsed(Team(*pool, 2)), 2);
+}
+
+TEST(Pool, LeavesLoopsToTheCallerWhilePaused) {
+  const auto pool = Must(ThreadPool::Create({.threads = 3, .start_paused = true}));
+  EXPECT_EQ(CountThreadsUsed(Team(*pool, 3)), 1);
+  pool->Resume();
+  std::atomic<int> threads = 0;
+  RunOnEveryThread(*pool, [&] { ++threads; });
+  EXPECT_EQ(threads, 3);
+  pool->Pause();
+  EXPECT_EQ(CountThreadsUsed(Team(*pool, 3)), 1);
+}
+
+TEST(Pool, TakesNestedLoopsFromSeveralCallers) {
+  const auto pool = Must(ThreadPool::Create({.threads = 3}));
+  const Team team(*pool, 3);
+  std::atomic<int64_t> total = 0;
+  std::vector<std::thread> callers(4);
+  for (std::thread& caller : callers) {
+    caller = std::thread([&] {
+      for (int round = 0; round < 100; ++round)
+        team.ParallelFor(7, [&](int64_t, int) { total += SumOfTasks(team, 10); });
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  EXPECT_EQ(total, 4 * 100 * 7 * 55);
+}
+
+TEST(Pool, AForkedChildCanRunAndDestroyIt) {
+  auto pool = Must(ThreadPool::Create({.threads = 3}));
+  EXPECT_EQ(SumOfTasks(Team(*pool, 3), 100), 5050);
+  EXPECT_EQ(ExitStatusOfChild([&] {
+              const int64_t sum = SumOfTasks(Team(*pool, 3), 100);
+              pool.reset();
+              return sum == 5050;
+            }),
+            0);
+}
+
+TEST(Pool, AThreadThatCannotBeCreatedIsAnError) {
+  if (kSanitized) GTEST_SKIP() << "sanitizers cannot run under a limit on address space";
+  EXPECT_EQ(
+      ExitStatusOfChild([] {
+        const rlimit limit{256 << 20, 256 << 20};
+        setrlimit(RLIMIT_AS, &limit);
+        return ErrorOf(ThreadPool::Create({.threads = 1000})).starts_with("cannot create thread");
+      }),
+      0);
+}
+
+TEST(Pool, ReportsADeniedSettingAndStillRuns) {
+  const auto pool = Must(ThreadPool::Create({.threads = 2, .cpus = {1023}}));
+  EXPECT_THAT(pool->denied_settings(), testing::ElementsAre(testing::StartsWith("worker 1: ")));
+  EXPECT_EQ(SumOfTasks(Team(*pool, 2), 100), 5050);
+}
+
+TEST(Pool, RefusesSettingsOutOfRange) {
+  EXPECT_THAT(ErrorOf(ThreadPool::Create({.threads = -1})), testing::HasSubstr("thread count"));
+  EXPECT_THAT(ErrorOf(ThreadPool::Create({.polling = 101})), testing::HasSubstr("polling"));
+  EXPECT_THAT(ErrorOf(ThreadPool::Create({.cpus = {-1}})), testing::HasSubstr("no CPU -1"));
+}
+
+}  // namespace
+}  // namespace pteron::test
