@@ -7,10 +7,9 @@
 #include "kernels/packing.h"
 #include "tests/support.h"
 
-namespace pteron::simd {
+namespace pteron::kernels::simd {
 namespace {
 
-using kernels::Activation;
 using test::RandomFloats;
 using Kind = Activation::Kind;
 
@@ -210,4 +209,4 @@ TEST_P(Simd, SoftmaxAndNormalize) {
 }
 
 }  // namespace
-}  // namespace pteron::simd
+}  // namespace pteron::kernels::simd

@@ -1,3 +1,4 @@
+#include "base/status.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
 

@@ -120,12 +120,13 @@ absl::StatusOr<Distance> Measure(const StoredTensor& first, const StoredTensor& 
   const Rope other = second.Elements();
   std::vector<std::byte> buffer(std::min(kBlock, other.size()));
   uint64_t done = 0;
-  PTERON_RETURN_IF_ERROR(first.Elements().ForEachBlock(kBlock, [&](Bytes block) {
+  const auto compare = [&](Bytes block) {
     PTERON_RETURN_IF_ERROR(other.Read(done, std::span(buffer).first(block.size())));
     distance.Add(dtype, block, buffer, static_cast<int64_t>(done / ElementSize(dtype)));
     done += block.size();
     return absl::OkStatus();
-  }));
+  };
+  PTERON_RETURN_IF_ERROR(first.Elements().ForEachBlock(kBlock, compare));
   return distance;
 }
 
