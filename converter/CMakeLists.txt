@@ -3,6 +3,7 @@ pteron_library(converter
     arena_plan.cc builder.cc convert.cc error.cc expression_report.cc output.cc
     graph/constant.cc graph/emit.cc graph/evaluate.cc graph/fold.cc graph/fold_sizes.cc
     graph/graph.cc graph/graph_text.cc graph/math_ops.cc graph/shape_ops.cc graph/window_ops.cc
+    lift/lift.cc lift/math_rules.cc lift/rule.cc lift/shape_rules.cc
     native/backend.cc native/encode_plan.cc native/lower.cc
     onnx/context.cc onnx/control_flow.cc onnx/import.cc onnx/importer.cc onnx/inputs.cc
     onnx/model.cc onnx/node_order.cc onnx/operator_table.cc onnx/tensors.cc onnx/window_attributes.cc

@@ -33,6 +33,9 @@ class Output {
 
   // Writes both files in full before it puts either in place.
   absl::Status Write(const Progress& progress);
+  // Whether several methods may have the same weights. Those then stay out of the blobs.
+  bool shares_weights = false;
+
   uint64_t program_size() const { return program_size_; }
   uint64_t data_size() const { return data_size_; }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 
@@ -13,6 +14,22 @@
 
 namespace pteron {
 namespace {
+
+// Delays this thread's interrupts, so that none comes while a file has its temporary name.
+class HeldInterrupts {
+ public:
+  HeldInterrupts() {
+    sigset_t interrupts;
+    sigemptyset(&interrupts);
+    for (const int each : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&interrupts, each);
+    pthread_sigmask(SIG_BLOCK, &interrupts, &before_);
+  }
+  HeldInterrupts(const HeldInterrupts&) = delete;
+  ~HeldInterrupts() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
 
 std::string DescriptorPath(int descriptor) { return Text("/proc/self/fd/", descriptor); }
 
@@ -118,6 +135,7 @@ absl::Status AtomicFile::Sync() {
 
 absl::Status AtomicFile::Commit() {
   PTERON_RETURN_IF_ERROR(Sync());
+  const HeldInterrupts held;
   if (temporary_.empty()) {
     const std::string source = DescriptorPath(descriptor_);
     temporary_ = CreateWithFreeName(folder_, [&](const char* name) {

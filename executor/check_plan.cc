@@ -34,11 +34,32 @@ class Checker {
     PTERON_REQUIRE(!plan_.arena_size || (*plan_.arena_size <= kMaxTensorBytes &&
                                          plan_.symbols.empty() && !has_control_flow_),
                    "the plan cannot have a fixed arena of ", *plan_.arena_size, " bytes");
-    return absl::OkStatus();
+    return CheckStates();
   }
 
  private:
   enum class State : uint8_t { kUnmade, kVisible, kOutOfScope };
+
+  absl::Status CheckStates() const {
+    const Plan::Block& main = plan_.blocks[0];
+    PTERON_REQUIRE(plan_.states.size() <= std::min(main.inputs.size(), main.outputs.size()),
+                   "it has more states than inputs or outputs");
+    for (size_t i = 0; i < plan_.states.size(); ++i) {
+      const Plan::Tensor& state = plan_.tensors[main.inputs[plan_.input_count() + i]];
+      const auto is_alike = [&](const Plan::Tensor& other) {
+        return other.dtype == state.dtype && other.sizes == state.sizes &&
+               other.layout == state.layout;
+      };
+      const int64_t initial = plan_.states[i];
+      PTERON_REQUIRE(CheckedByteSize(state.dtype, state.sizes) &&
+                         is_alike(plan_.tensors[main.outputs[plan_.output_count() + i]]) &&
+                         (initial < 0 ||
+                          (initial < std::ssize(tensors_) && plan_.tensors[initial].is_constant &&
+                           is_alike(plan_.tensors[initial]))),
+                     "state ", i, " does not keep one fixed type");
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status CheckFormula(int64_t index) const {
     PTERON_REQUIRE(index >= 0 && index < std::ssize(plan_.formulas), "there is no formula ", index);

@@ -95,7 +95,7 @@ absl::Status Interpreter::CheckInput(size_t index, const TensorView& input,
       !CheckedByteSize(input.dtype, input.shape)) {
     return mismatch("");
   }
-  for (size_t dim = 0; dim < spec.sizes.size(); ++dim) {
+  for (size_t dim = 0; !plan_.is_delegated && dim < spec.sizes.size(); ++dim) {
     if (spec.sizes[dim] >= 0 && spec.sizes[dim] != input.shape[dim]) return mismatch("");
     if (with_formulas && SizeOf(spec.sizes[dim]) != input.shape[dim]) {
       return mismatch(Text(", where ", Printable(plan_.SpecOf(tensor, "").shape[dim].text),
@@ -190,7 +190,7 @@ absl::Status Interpreter::PlanStep(BoundStep& bound) {
   for (const uint32_t output : step.outputs) {
     const Tensor& tensor = tensors_[output];
     // Later formulas were simplified on the strength of these, so a difference must not pass.
-    for (int dim = 0; dim < tensor.rank(); ++dim) {
+    for (int dim = 0; !plan_.is_delegated && dim < tensor.rank(); ++dim) {
       PTERON_REQUIRE(SizeOf(plan_.tensors[output].sizes[dim]) == tensor.shape[dim],
                      "the result is ", tensor.shape, ", where the model needs ",
                      plan_.SpecOf(output, "").TypeText());
@@ -233,15 +233,17 @@ absl::Status Interpreter::PlanStage(size_t index) {
       return At(bound.step->Place(), status);
     if (bound.has_work) scratch = std::max(scratch, bound.scratch.Total(context_.team.size()));
   }
-  PTERON_RETURN_IF_ERROR(context_.Reserve(scratch_, scratch));
-  PTERON_RETURN_IF_ERROR(PlaceTensors(schedule_.stages[index], state.arena));
+  PTERON_RETURN_IF_ERROR(context_.Reserve(context_.scratch, scratch));
+  PTERON_RETURN_IF_ERROR(PlaceTensors(schedule_.stages[index],
+                                      plan_.is_delegated ? context_.delegate_arena : state.arena));
+  shared_arena_ = context_.delegate_arena.data();
   state.planned = true;
   return absl::OkStatus();
 }
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
   Call call = Call::ForRunning(bound.arguments, bound.outputs, context_.team, bound.scratch,
-                               scratch_.data());
+                               context_.scratch.data());
   if (!context_.profile) return bound.step->kernel->function(call);
   bound.totals.flops += bound.flops;
   bound.totals.bytes += bound.bytes;
@@ -269,6 +271,7 @@ absl::Status Interpreter::RunBlock(uint32_t block) {
 }
 
 absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const TensorView> inputs) {
+  if (shared_arena_ != context_.delegate_arena.data()) Invalidate(0);
   PTERON_RETURN_IF_ERROR(SetInputs(inputs));
   PTERON_RETURN_IF_ERROR(RunBlock(0));
   for (size_t i = 0; i < results_.size(); ++i)

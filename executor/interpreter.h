@@ -93,7 +93,7 @@ class Interpreter final : public Runner {
   std::multimap<uint32_t, uint32_t> symbols_by_tensor_;
   std::vector<shape::MaybeInt> symbols_;
   std::vector<shape::MaybeInt> formulas_;
-  Pages scratch_;
+  const std::byte* shared_arena_ = nullptr;  // where it was when a delegated plan was planned
   // Copies of inputs. Runs alternate, since a result of the last one may point into its copies.
   std::array<Pages, 2> input_copies_;
   std::vector<TensorView> results_;

@@ -80,6 +80,7 @@ class Decoder {
     plan.input_names = StringsOf(in.input_names());
     plan.output_names = StringsOf(in.output_names());
     if (in.arena_size() >= 0) plan.arena_size = in.arena_size();
+    plan.states = schema::NumbersOf(in.states());
     PTERON_RETURN_IF_ERROR(CheckPlan(plan));
     return plan;
   }

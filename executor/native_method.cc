@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "executor/interpreter.h"
 #include "executor/native_decoder.h"
+#include "executor/stateful_runner.h"
 #include "schema/native_header.h"
 
 namespace pteron {
@@ -16,6 +17,7 @@ class PlannedMethod final : public RunnableMethod {
     return plan_.MakeSignature(name);
   }
   std::unique_ptr<Runner> NewRunner(RunContext& context) const override {
+    if (!plan_.states.empty()) return NewStatefulRunner(plan_, context);
     return std::make_unique<Interpreter>(plan_, context);
   }
 
@@ -48,9 +50,9 @@ absl::StatusOr<Plan> DecodeNativeMethod(const ProgramFile& file, const schema::M
   absl::StatusOr<Plan> plan =
       DecodeNativeBlob(file.delegate_blobs[method.delegates[call.target].blob], constants);
   if (!plan.ok()) return At(schema::kNativeBackend, plan.status());
-  PTERON_REQUIRE(plan->input_names.size() == method.inputs.size() &&
-                     plan->output_names.size() == method.outputs.size(),
-                 "it and its delegate differ in the number of inputs or outputs");
+  PTERON_REQUIRE(
+      plan->input_count() == method.inputs.size() && plan->output_count() == method.outputs.size(),
+      "it and its delegate differ in the number of inputs or outputs");
   return plan;
 }
 

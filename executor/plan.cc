@@ -41,10 +41,10 @@ TensorSpec Plan::SpecOf(uint32_t tensor, const std::string& name) const {
 
 Signature Plan::MakeSignature(const std::string& method) const {
   Signature signature{method, {}, {}};
-  for (size_t i = 0; i < input_names.size(); ++i) {
+  for (size_t i = 0; i < input_count(); ++i) {
     signature.inputs.push_back(SpecOf(blocks[0].inputs[i], input_names[i]));
   }
-  for (size_t i = 0; i < output_names.size(); ++i) {
+  for (size_t i = 0; i < output_count(); ++i) {
     signature.outputs.push_back(SpecOf(blocks[0].outputs[i], output_names[i]));
   }
   return signature;

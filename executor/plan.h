@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct Plan {
     const void* data = nullptr;  // of a constant
     int64_t arena_offset = 0;    // in a fixed plan
     std::string name;
+    std::shared_ptr<const void> owner;  // of data that is not in a file
   };
 
   struct Argument {
@@ -86,6 +88,18 @@ struct Plan {
   std::vector<std::string> output_names;
   // Set for a fixed plan: one without symbols or control flow, whose memory was planned ahead.
   std::optional<int64_t> arena_size;
+
+  // The last inputs and outputs are these states: what one run gives, the next takes. Each entry is
+  // the constant that the state starts as, or -1 for zeros.
+  std::vector<int64_t> states;
+
+  // For a delegate within a stock method. Only the ranks of its tensors are given, and its results
+  // last only until another delegate runs.
+  bool is_delegated = false;
+
+  // Without the states.
+  size_t input_count() const { return input_names.size() - states.size(); }
+  size_t output_count() const { return output_names.size() - states.size(); }
 
   TensorSpec SpecOf(uint32_t tensor, const std::string& name) const;
   Signature MakeSignature(const std::string& method) const;

@@ -35,6 +35,10 @@ class RunContext {
   // For each pass through a loop. Fails at the limit, or if the run is cancelled.
   absl::Status CountIteration();
 
+  // One operator runs at a time, and so does one delegate, so they all share these.
+  Pages scratch;
+  Pages delegate_arena;
+
   const Team team;
   const bool profile;
 

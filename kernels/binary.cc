@@ -1,5 +1,6 @@
 // Elementwise operators of two or three tensors.
 #include <cmath>
+#include <functional>
 
 #include "kernels/elementwise.h"
 #include "kernels/simd/simd.h"
@@ -93,7 +94,8 @@ absl::Status RoundedDivision(Call& call) {
 template <typename T>
 T Power(T base, T exponent) {
   if constexpr (std::is_floating_point_v<T>) {
-    return exponent == 2 ? base * base : std::pow(base, exponent);
+    if (exponent == 2 || exponent == 3) return exponent == 2 ? base * base : base * base * base;
+    return std::pow(base, exponent);
   } else {
     // A negative power truncates to 0 unless the base is 1 or -1, where only its parity counts.
     if (std::is_signed_v<T> && exponent < T{1} && exponent != 0 && Wrapping(base) + 1 != 0 &&
@@ -116,40 +118,122 @@ bool IsNan(T x) {
 }
 
 template <typename T>
+T Larger(T a, T b) {
+  return a > b || IsNan(a) ? a : b;
+}
+
+template <typename T>
+T Smaller(T a, T b) {
+  return a < b || IsNan(a) ? a : b;
+}
+
+template <typename T>
 T ShiftRight(T a, T b) {
   return Wrapping(b) < 64 ? a >> b : (a >> 63) >> 1;
 }
 
+// (x, min, max), either of which may be absent.
+absl::Status Clamp(Call& call) {
+  constexpr auto kRow = []<typename T>(const Call&, const T* const* in, T* out, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const T raised = in[1] == nullptr ? in[0][i] : Larger(in[0][i], in[1][i]);
+      out[i] = in[2] == nullptr ? raised : Smaller(raised, in[2][i]);
+    }
+    return true;
+  };
+  RowFunctions rows{kRow, kRow, kRow, kRow};
+  const auto is_number = [&](size_t i) {
+    return call.argument(i).tensor == nullptr && !std::isnan(call.real(i));
+  };
+  if (is_number(1) && is_number(2)) {
+    rows.float32 = [](const Call& self, const float* const* in, float* out, int64_t count) {
+      simd::Activate({Activation::Kind::kClamp, in[1] == nullptr ? -Activation::kInfinity : *in[1],
+                      self.has(2) ? *in[2] : Activation::kInfinity},
+                     in[0], out, count);
+      return true;
+    };
+  }
+  return RunElementwise(call, 3, rows);
+}
+
+absl::Status Multiply(Call& call) {
+  return RunElementwise(
+      call, 2,
+      RowsOf<2, Domain::kAll>([](auto a, auto b) { return Wrapping(a) * Wrapping(b); },
+                              FastRow<simd::BinaryOp::kMul>));
+}
+
+template <Domain kDomain, auto kFunction>
+absl::Status Apply(Call& call) {
+  return RunElementwise(call, 2, RowsOf<2, kDomain>(kFunction));
+}
+
+constexpr auto kPower = Apply<Domain::kAll, [](auto a, auto b) { return Power(a, b); }>;
+constexpr auto kEqual = Apply<Domain::kAll, std::equal_to<>{}>;
+constexpr auto kUnequal = Apply<Domain::kAll, std::not_equal_to<>{}>;
+constexpr auto kLess = Apply<Domain::kAll, std::less<>{}>;
+constexpr auto kAtMost = Apply<Domain::kAll, std::less_equal<>{}>;
+constexpr auto kGreater = Apply<Domain::kAll, std::greater<>{}>;
+constexpr auto kAtLeast = Apply<Domain::kAll, std::greater_equal<>{}>;
+constexpr auto kAnd = Apply<Domain::kIntegers, std::bit_and<>{}>;
+constexpr auto kOr = Apply<Domain::kIntegers, std::bit_or<>{}>;
+constexpr auto kXor = Apply<Domain::kIntegers, std::bit_xor<>{}>;
+constexpr auto kShiftLeft = Apply<Domain::kIntegers, [](auto a, auto b) {
+  return Wrapping(b) < 64 ? Wrapping(a) << b : 0;
+}>;
+constexpr auto kShiftRight =
+    Apply<Domain::kIntegers, [](auto a, auto b) { return ShiftRight(a, b); }>;
+constexpr auto kFmod = WholeDivision<Rounding::kTowardZero, Wanted::kRemainder>;
+constexpr auto kRemainder = WholeDivision<Rounding::kDown, Wanted::kRemainder>;
+
 #define PTERON_BINARY(name, domain, expression) \
   PTERON_ELEMENTWISE("aten::" name, "AA>A", 2, domain, [](auto a, auto b) { return expression; })
+// The overloads whose second operand is a tensor and a scalar.
+#define PTERON_PAIR(name, tensor, scalar, more, function)                      \
+  {"aten::" name "." tensor, "AA" more ">A", function, Trait::kElementwise}, { \
+    "aten::" name "." scalar, "As" more ">A", function, Trait::kElementwise    \
+  }
+#define PTERON_USUAL_PAIR(name, function) \
+  PTERON_PAIR(name, "Tensor_out", "Scalar_out", "", function)
 
 constexpr Kernel kKernels[] = {
-    {"aten::add.out", "AAs>A", Add<1>, Trait::kElementwise},
-    {"aten::sub.out", "AAs>A", Add<-1>, Trait::kElementwise},
-    PTERON_ELEMENTWISE(
-        "aten::mul.out", "AA>A", 2, kAll, [](auto a, auto b) { return Wrapping(a) * Wrapping(b); },
-        FastRow<simd::BinaryOp::kMul>),
-    {"aten::div.out", "AA>A", TrueDivision, Trait::kElementwise},
-    {"aten::div.out_mode", "AAS?>A", RoundedDivision, Trait::kElementwise},
-    {"aten::fmod.Tensor_out", "AA>A", WholeDivision<Rounding::kTowardZero, Wanted::kRemainder>,
+    PTERON_PAIR("add", "out", "Scalar_out", "s", Add<1>),
+    PTERON_PAIR("sub", "out", "Scalar_out", "s", Add<-1>),
+    PTERON_PAIR("mul", "out", "Scalar_out", "", Multiply),
+    PTERON_PAIR("div", "out", "Scalar_out", "", TrueDivision),
+    PTERON_PAIR("div", "out_mode", "Scalar_mode_out", "S?", RoundedDivision),
+    PTERON_PAIR("pow", "Tensor_Tensor_out", "Tensor_Scalar_out", "", kPower),
+    PTERON_PAIR("bitwise_left_shift", "Tensor_out", "Tensor_Scalar_out", "", kShiftLeft),
+    PTERON_PAIR("bitwise_right_shift", "Tensor_out", "Tensor_Scalar_out", "", kShiftRight),
+    PTERON_USUAL_PAIR("fmod", kFmod),
+    PTERON_USUAL_PAIR("remainder", kRemainder),
+    PTERON_USUAL_PAIR("eq", kEqual),
+    PTERON_USUAL_PAIR("ne", kUnequal),
+    PTERON_USUAL_PAIR("lt", kLess),
+    PTERON_USUAL_PAIR("le", kAtMost),
+    PTERON_USUAL_PAIR("gt", kGreater),
+    PTERON_USUAL_PAIR("ge", kAtLeast),
+    PTERON_USUAL_PAIR("bitwise_and", kAnd),
+    PTERON_USUAL_PAIR("bitwise_or", kOr),
+    PTERON_USUAL_PAIR("bitwise_xor", kXor),
+    {"aten::pow.Scalar_out", "sA>A", kPower, Trait::kElementwise},
+    {"aten::floor_divide.out", "AA>A", WholeDivision<Rounding::kDown, Wanted::kQuotient>,
      Trait::kElementwise},
-    {"aten::remainder.Tensor_out", "AA>A", WholeDivision<Rounding::kDown, Wanted::kRemainder>,
-     Trait::kElementwise},
-    PTERON_BINARY("pow.Tensor_Tensor_out", kAll, Power(a, b)),
-    PTERON_BINARY("maximum.out", kAll, a > b || IsNan(a) ? a : b),
-    PTERON_BINARY("minimum.out", kAll, a < b || IsNan(a) ? a : b),
-    PTERON_BINARY("eq.Tensor_out", kAll, a == b),
-    PTERON_BINARY("lt.Tensor_out", kAll, a < b),
-    PTERON_BINARY("le.Tensor_out", kAll, a <= b),
+    {"aten::clamp.out", "As?s?>A", Clamp, Trait::kElementwise},
+    {"aten::clamp.Tensor_out", "AA?A?>A", Clamp, Trait::kElementwise},
+    {"aten::hardtanh.out", "Ass>A", Clamp, Trait::kElementwise},
+    PTERON_BINARY("atan2.out", kFloats, std::atan2(a, b)),
+    PTERON_BINARY("maximum.out", kAll, Larger(a, b)),
+    PTERON_BINARY("minimum.out", kAll, Smaller(a, b)),
     PTERON_BINARY("logical_and.out", kAll, a != 0 && b != 0),
     PTERON_BINARY("logical_or.out", kAll, a != 0 || b != 0),
     PTERON_BINARY("logical_xor.out", kAll, (a != 0) != (b != 0)),
-    PTERON_BINARY("bitwise_and.Tensor_out", kIntegers, (a & b)),
-    PTERON_BINARY("bitwise_or.Tensor_out", kIntegers, a | b),
-    PTERON_BINARY("bitwise_xor.Tensor_out", kIntegers, a ^ b),
-    PTERON_BINARY("bitwise_left_shift.Tensor_out", kIntegers,
-                  Wrapping(b) < 64 ? Wrapping(a) << b : 0),
-    PTERON_BINARY("bitwise_right_shift.Tensor_out", kIntegers, ShiftRight(a, b)),
+    PTERON_ELEMENTWISE("aten::rsub.Scalar_out", "Ass>A", 3, kAll,
+                       [](auto x, auto other, auto alpha) {
+                         return Wrapping(other) - Wrapping(alpha) * Wrapping(x);
+                       }),
+    PTERON_ELEMENTWISE("aten::masked_fill.Scalar_out", "AAs>A", 3, kAll,
+                       [](auto x, auto mask, auto value) { return mask != 0 ? value : x; }),
     PTERON_ELEMENTWISE("aten::where.self_out", "AAA>A", 3, kAll,
                        [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),
 };

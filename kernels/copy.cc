@@ -4,16 +4,18 @@
 
 #include "base/arithmetic.h"
 #include "base/cast.h"
+#include "kernels/copy.h"
 #include "kernels/strided.h"
 #include "kernels/table.h"
 
 namespace pteron::kernels {
-namespace {
+absl::Status CopyWalk(Call& call, const Walk& walk, int64_t start) {
+  return CopyWalk(call, walk, start, walk.sizes);
+}
 
-// The output is the elements of `walk` over argument 0, from element `start` on.
-absl::Status CopyWalk(Call& call, const Walk& walk, int64_t start = 0) {
+absl::Status CopyWalk(Call& call, const Walk& walk, int64_t start, const Shape& shape) {
   const Tensor& x = call.tensor(0);
-  if (call.planning()) return call.Declare(x.dtype, walk.sizes);
+  if (call.planning()) return call.Declare(x.dtype, shape);
   StridedCopy{x.element_size(), walk.sizes,          x.at(start),
               walk.strides,     call.output().at(0), walk.sizes.Strides()}
       .Run(&call);
@@ -26,17 +28,36 @@ absl::StatusOr<Shape> ShapeFrom(std::span<const int64_t> sizes) {
   return Shape(sizes);
 }
 
-// Sets every element of the output to a scalar argument.
-void FillWith(const Call& call, size_t argument) {
+void FillWith(const Call& call, const Argument& scalar) {
   const Tensor& out = call.output();
   std::byte value[8] = {};
-  if (call.argument(argument).kind == Argument::Kind::kDouble) {
-    StoreAs(out.dtype, value, 0, call.real(argument));
+  if (scalar.kind == Argument::Kind::kDouble) {
+    StoreAs(out.dtype, value, 0, scalar.real);
   } else {
-    StoreAs(out.dtype, value, 0, call.integer(argument));
+    StoreAs(out.dtype, value, 0, scalar.integer);
   }
   StridedCopy{out.element_size(), {out.element_count()}, value, {0}, out.at(0), {1}}.Run(&call);
 }
+
+absl::StatusOr<Sliced> SliceOf(const Call& call, const Shape& shape, size_t first) {
+  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(first, shape.rank()));
+  const int64_t size = shape[dim];
+  const auto bound = [&](size_t argument, int64_t absent) {
+    const int64_t given = call.has(argument) ? call.integer(argument) : absent;
+    return std::clamp<int64_t>(given < 0 ? given + size : given, 0, size);
+  };
+  PTERON_REQUIRE(call.integer(first + 3) > 0, "the step must be positive, not ",
+                 call.integer(first + 3));
+  const int64_t step = std::min(call.integer(first + 3), size + 1);
+  const int64_t start = bound(first + 1, 0);
+  Sliced part{{shape, shape.Strides()}};
+  part.start = start * part.walk.strides[dim];
+  part.walk.sizes[dim] = CeilDiv(std::max<int64_t>(bound(first + 2, size) - start, 0), step);
+  part.walk.strides[dim] *= step;
+  return part;
+}
+
+namespace {
 
 // Argument 0's bytes, as the output's dtype and `sizes`, of which one may be -1.
 absl::Status Reinterpret(Call& call, std::span<const int64_t> sizes) {
@@ -69,21 +90,8 @@ absl::Status Permute(Call& call) {
 
 // (x, dim, start, end, step)
 absl::Status Slice(Call& call) {
-  const Shape& shape = call.tensor(0).shape;
-  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, shape.rank()));
-  const int64_t size = shape[dim];
-  const auto bound = [&](size_t argument, int64_t absent) {
-    const int64_t given = call.has(argument) ? call.integer(argument) : absent;
-    return std::clamp<int64_t>(given < 0 ? given + size : given, 0, size);
-  };
-  PTERON_REQUIRE(call.integer(4) > 0, "the step must be positive, not ", call.integer(4));
-  const int64_t step = std::min(call.integer(4), size + 1);
-  const int64_t start = bound(2, 0);
-  Walk walk{shape, shape.Strides()};
-  const int64_t offset = start * walk.strides[dim];
-  walk.sizes[dim] = CeilDiv(std::max<int64_t>(bound(3, size) - start, 0), step);
-  walk.strides[dim] *= step;
-  return CopyWalk(call, walk, offset);
+  PTERON_ASSIGN_OR_RETURN(const Sliced part, SliceOf(call, call.tensor(0).shape, 1));
+  return CopyWalk(call, part.walk, part.start);
 }
 
 // (x, dims)
@@ -113,37 +121,6 @@ absl::Status Expand(Call& call) {
   return CopyWalk(call, {shape, BroadcastStrides(from, shape.rank())});
 }
 
-// (tensors, dim)
-absl::Status Concatenate(Call& call) {
-  const std::span<Tensor* const> parts = call.tensors(0);
-  const Tensor& out = call.output();
-  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, out.rank()));
-  if (call.planning()) {
-    PTERON_REQUIRE(!parts.empty(), "there is nothing to concatenate");
-    Shape shape = parts[0]->shape;
-    int64_t total = 0;
-    for (const Tensor* part : parts) {
-      if (part->rank() == out.rank() && shape.rank() == out.rank()) shape[dim] = part->shape[dim];
-      PTERON_REQUIRE(part->dtype == out.dtype && part->rank() == out.rank() && part->shape == shape,
-                     "cannot concatenate ", parts[0]->dtype, parts[0]->shape, " and ", part->dtype,
-                     part->shape, " along dimension ", dim);
-      total = CheckedAdd(total, shape[dim]).value_or(std::numeric_limits<int64_t>::max());
-    }
-    shape[dim] = total;
-    return call.Declare(out.dtype, shape);
-  }
-  const Around whole(out.shape, dim);
-  int64_t offset = 0;
-  for (const Tensor* part : parts) {
-    const int64_t run = part->shape[dim] * whole.inner;
-    StridedCopy{out.element_size(), {whole.outer, run}, part->at(0),
-                {run, 1},           out.at(offset),     {whole.size * whole.inner, 1}}
-        .Run(&call);
-    offset += run;
-  }
-  return absl::OkStatus();
-}
-
 // (x, pads, value). The pads are (before, after) pairs from the last dimension backwards; a
 // negative one crops.
 absl::Status Pad(Call& call) {
@@ -164,7 +141,7 @@ absl::Status Pad(Call& call) {
     kept[dim] += std::min<int64_t>(pads[i], 0) + std::min<int64_t>(pads[i + 1], 0);
   }
   if (call.planning()) return call.Declare(x.dtype, shape);
-  FillWith(call, 2);
+  FillWith(call, call.argument(2));
   if (std::ranges::any_of(kept, [](int64_t size) { return size <= 0; })) return absl::OkStatus();
   StridedCopy copy{x.element_size(),    kept,           x.at(0), x.shape.Strides(),
                    call.output().at(0), shape.Strides()};
@@ -173,16 +150,6 @@ absl::Status Pad(Call& call) {
     if (before[dim] > 0) copy.target += before[dim] * copy.target_strides[dim] * x.element_size();
   }
   copy.Run(&call);
-  return absl::OkStatus();
-}
-
-// (count): 0, 1, 2 and so on.
-absl::Status Arange(Call& call) {
-  const Tensor& out = call.output();
-  const double count = std::ceil(call.real(0));
-  PTERON_REQUIRE(count >= 0 && count <= kMaxTensorBytes, "cannot count to ", count);
-  if (call.planning()) return call.Declare(out.dtype, {static_cast<int64_t>(count)});
-  for (int64_t i = 0; i < out.shape[0]; ++i) StoreAs(out.dtype, out.data, i, i);
   return absl::OkStatus();
 }
 
@@ -215,9 +182,7 @@ constexpr Kernel kKernels[] = {
     {"aten::slice_copy.Tensor_out", "Tii?i?i>T", Slice, Trait::kMovesData},
     {"aten::flip.out", "TI>T", Flip, Trait::kMovesData},
     {"aten::expand_copy.out", "TIb>T", Expand, Trait::kMovesData},
-    {"aten::cat.out", "Li>T", Concatenate, Trait::kMovesData},
     {"aten::constant_pad_nd.out", "AIs>A", Pad},
-    {"aten::arange.out", "s>A", Arange},
     {"pteron::bit_cast", "T>T", BitCast},
     {"pteron::from_integers", "II>A", FromIntegers},
     {"pteron::require", "AS>", Require},

@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kChunk = 512;
 
 struct Operand {
-  const Tensor* tensor = nullptr;
+  const Tensor* tensor = nullptr;  // null if it is absent
+  Tensor scalar;
   Walk walk;
   bool dense = false;
   bool uniform = false;  // one element, repeated
@@ -23,6 +24,10 @@ const T* LoadChunk(const Operand& operand, int64_t first, int64_t count, T* buff
   const Tensor& tensor = *operand.tensor;
   const bool converts = tensor.dtype != kDTypeOf<T>;
   if (operand.dense && !converts) return tensor.as<T>() + first;
+  if (operand.uniform) {
+    std::fill_n(buffer, count, LoadAs<T>(tensor.dtype, tensor.data, 0));
+    return buffer;
+  }
   int64_t gathered[kChunk];
   auto* const target =
       converts ? reinterpret_cast<std::byte*>(gathered) : reinterpret_cast<std::byte*>(buffer);
@@ -47,7 +52,7 @@ absl::Status Compute(const Call& call, std::span<const Operand> operands, RowFun
     for (int64_t first = begin; first < end; first += kChunk) {
       const int64_t count = std::min(kChunk, end - first);
       for (size_t i = 0; i < operands.size(); ++i) {
-        if (first == begin || !operands[i].uniform) {
+        if (operands[i].tensor != nullptr && (first == begin || !operands[i].uniform)) {
           in[i] = LoadChunk(operands[i], first, count, buffers[i]);
         }
       }
@@ -69,7 +74,11 @@ DType ComputeType(const Call& call, int operands, const RowFunctions& rows) {
   bool wide = result == DType::kFloat64 || IsInteger(result);
   bool unsigned64 = false;
   for (int i = 0; i < operands; ++i) {
-    const DType dtype = call.tensor(i).dtype;
+    const Argument& argument = call.argument(i);
+    // A scalar decides between integers and floats, but not the precision.
+    floating |= argument.kind == Argument::Kind::kDouble;
+    if (argument.tensor == nullptr) continue;
+    const DType dtype = argument.tensor->dtype;
     floating |= IsFloating(dtype);
     wide |= dtype == DType::kFloat64;
     unsigned64 |= dtype == DType::kUInt64;
@@ -86,6 +95,7 @@ absl::Status RunElementwise(Call& call, int operands, const RowFunctions& rows) 
     PTERON_REQUIRE(!IsFloating(compute) || rows.float32 != nullptr, "it takes only integers");
     Shape shape;
     for (int i = 0; i < operands; ++i) {
+      if (call.argument(i).tensor == nullptr) continue;
       PTERON_ASSIGN_OR_RETURN(shape, BroadcastShapes(shape, call.tensor(i).shape));
     }
     return call.Declare(call.output().dtype, shape);
@@ -94,11 +104,16 @@ absl::Status RunElementwise(Call& call, int operands, const RowFunctions& rows) 
   Operand storage[kMaxOperands];
   const std::span<Operand> all(storage, operands);
   for (int i = 0; i < operands; ++i) {
-    const Tensor& tensor = call.tensor(i);
+    if (!call.has(i)) continue;
+    auto& argument = const_cast<Argument&>(call.argument(i));
+    const bool is_real = argument.kind == Argument::Kind::kDouble;
+    all[i].scalar.dtype = is_real ? DType::kFloat64 : DType::kInt64;
+    all[i].scalar.data = is_real ? static_cast<void*>(&argument.real) : &argument.integer;
+    const Tensor& tensor = argument.tensor != nullptr ? *argument.tensor : all[i].scalar;
     all[i].tensor = &tensor;
     all[i].dense = tensor.element_count() == shape.element_count();
     all[i].uniform = tensor.element_count() == 1;
-    if (!all[i].dense) {
+    if (!all[i].dense && !all[i].uniform) {
       all[i].walk = Walk{shape, BroadcastStrides(tensor.shape, shape.rank())}.Merged();
     }
   }

@@ -25,7 +25,8 @@ struct RowFunctions {
   RowFunction<uint64_t> uint64 = nullptr;
 };
 
-// The operands are the call's first `operands` arguments. The result is cast to the output's dtype.
+// The operands are the call's first `operands` arguments: tensors, scalars, or none, for which a
+// row gets null. The result is cast to the output's dtype.
 absl::Status RunElementwise(Call& call, int operands, const RowFunctions& rows);
 
 // A row made of a function of one, two or three elements.

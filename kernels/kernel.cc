@@ -78,6 +78,23 @@ Call Call::ForRunning(std::span<const Argument> arguments, std::span<Tensor* con
   return call;
 }
 
+Call Call::Nested(std::span<const Argument> arguments, std::span<Tensor* const> outputs,
+                  int64_t taken) const {
+  return ForRunning(arguments, outputs, *team_,
+                    {scratch_size_.shared - taken, scratch_size_.per_thread}, scratch_ + taken);
+}
+
+absl::StatusOr<uint32_t> Call::dims(size_t i, int rank) const {
+  const Argument& given = arguments_[i];
+  uint32_t chosen = 0;
+  for (const int64_t each :
+       given.kind == Kind::kInt ? std::span(&given.integer, 1) : given.integers) {
+    PTERON_ASSIGN_OR_RETURN(const int axis, ResolveDim(each, std::max(rank, 1)));
+    chosen |= 1U << axis;
+  }
+  return chosen;
+}
+
 double Call::real(size_t i) const {
   const Argument& scalar = arguments_[i];
   return scalar.kind == Kind::kDouble ? scalar.real : static_cast<double>(scalar.integer);

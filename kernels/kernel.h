@@ -59,6 +59,10 @@ class Call {
   static Call ForRunning(std::span<const Argument> arguments, std::span<Tensor* const> outputs,
                          const Team& team, ScratchSize size, std::byte* scratch);
 
+  // For running another kernel within this one, on the shared scratch space after `taken` bytes.
+  Call Nested(std::span<const Argument> arguments, std::span<Tensor* const> outputs,
+              int64_t taken) const;
+
   // The kernel's signature guarantees that these match the arguments.
   size_t argument_count() const { return arguments_.size(); }
   const Argument& argument(size_t i) const { return arguments_[i]; }
@@ -76,9 +80,13 @@ class Call {
   const float* floats(size_t i) const { return has(i) ? tensor(i).as<float>() : nullptr; }
   // Argument i as a dimension of a tensor of `rank`, which may count from the end.
   absl::StatusOr<int> dim(size_t i, int rank) const;
+  // As that, for one or a list, with a bit for each. A scalar counts as having one dimension.
+  absl::StatusOr<uint32_t> dims(size_t i, int rank) const;
 
   // The dtype and the rank of an output are given; its sizes are the kernel's to declare.
   Tensor& output(size_t i = 0) const { return *outputs_[i]; }
+
+  size_t output_count() const { return outputs_.size(); }
 
   bool planning() const { return team_ == nullptr; }
   absl::Status Declare(DType dtype, const Shape& shape, ScratchSize scratch = {});
@@ -121,9 +129,10 @@ enum class Trait : uint8_t {
   kElementwise,  // each output element depends on the same element of the broadcast inputs
   kMovesData,    // the output's elements are copies of those of the first argument
   kView,         // as kMovesData, in the same order, so the output may share the input's bytes
-  // Only stock programs, which plan each call just before they run it, can have these two.
+  // Only stock programs, which plan each call just before they run it, can have the rest.
   kInPlace,      // the output is the first argument
   kSizedByData,  // planning reads the inputs' elements
+  kRandom,
 };
 
 struct Kernel {

@@ -80,7 +80,7 @@ void PlainSoftmax(const double* in, double* out, int64_t count) {
 // (x, dim, half_to_float)
 template <bool kLogarithm>
 absl::Status Softmax(Call& call) {
-  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, call.tensor(0).rank()));
+  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, std::max(call.tensor(0).rank(), 1)));
   if (kLogarithm || call.tensor(0).dtype == DType::kFloat64) {
     return ForLines<double>(call, dim, PlainSoftmax<kLogarithm>);
   }

@@ -1,5 +1,6 @@
 // Pooling of channels-last tensors with one to three spatial dimensions.
 // Each kernel takes (x, kernel, strides, pads, dilations, ceil_mode, ...).
+#include <cmath>
 #include "kernels/simd/simd.h"
 #include "kernels/table.h"
 #include "kernels/window.h"
@@ -59,7 +60,9 @@ absl::Status MaxPoolIndices(Call& call) {
       const float* best = nullptr;
       for (int64_t tap = 0; tap < rows.taps; ++tap) {
         const float* row = rows.row_table[tap * rows.pixels + i / rows.channels];
-        if (row != block.padding && (best == nullptr || row[channel] > best[channel])) best = row;
+        if (row != block.padding &&
+            (best == nullptr || row[channel] > best[channel] || std::isnan(row[channel])))
+          best = row;
       }
       out[i] = best == nullptr
                    ? -1

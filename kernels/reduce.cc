@@ -138,14 +138,8 @@ class Reduction {
 template <Op kOp>
 absl::Status Reduce(Call& call) {
   const Tensor& x = call.tensor(0);
-  const Argument& given = call.argument(1);
-  const std::span<const int64_t> dims =
-      given.kind == Argument::Kind::kInt ? std::span(&given.integer, 1) : given.integers;
-  uint32_t chosen = dims.empty() ? ~0U : 0;
-  for (const int64_t each : dims) {
-    PTERON_ASSIGN_OR_RETURN(const int dim, ResolveDim(each, std::max(x.rank(), 1)));
-    chosen |= 1U << dim;
-  }
+  PTERON_ASSIGN_OR_RETURN(uint32_t chosen, call.dims(1, x.rank()));
+  if (chosen == 0) chosen = ~0U;
   const Shape strides = x.shape.Strides();
   Shape shape;
   Walk kept;
@@ -169,7 +163,7 @@ template <Op kOp>
 absl::Status Accumulate(Call& call) {
   const Tensor& x = call.tensor(0);
   const Tensor& out = call.output();
-  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, x.rank()));
+  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, std::max(x.rank(), 1)));
   if (call.planning()) return call.Declare(out.dtype, x.shape);
   const Around around(x.shape, dim);
   WithAccumulator(out.dtype, [&]<typename T>(T) {

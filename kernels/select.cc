@@ -35,17 +35,19 @@ uint64_t KeyOf(const Tensor& x, int64_t at) {
   return (bits & kSign) != 0 ? ~bits : bits | kSign;
 }
 
-// (x, dim, keep_dim): the first position of the largest or the smallest element.
+// (x, dim, keep_dim): the first position of the largest or the smallest element. Without a
+// dimension, it is the position in the flat tensor.
 template <bool kLargest>
 absl::Status ArgExtreme(Call& call) {
   const Tensor& x = call.tensor(0);
-  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, x.rank()));
-  const Around around(x.shape, dim);
+  PTERON_ASSIGN_OR_RETURN(const int dim, call.dim(1, std::max(x.rank(), 1)));
+  const Around around(call.has(1) ? x.shape : Shape{x.element_count()}, dim);
   PTERON_REQUIRE(around.size > 0, "dimension ", dim, " is empty");
   if (call.planning()) {
     Shape shape;
     for (int d = 0; d < x.rank(); ++d) {
-      if (d != dim || call.flag(2)) shape.push_back(d == dim ? 1 : x.shape[d]);
+      const bool reduces = d == dim || !call.has(1);
+      if (!reduces || call.flag(2)) shape.push_back(reduces ? 1 : x.shape[d]);
     }
     return call.Declare(DType::kInt64, shape);
   }
@@ -53,7 +55,9 @@ absl::Status ArgExtreme(Call& call) {
     for (int64_t line = begin; line < end; ++line) {
       Ranked best{~uint64_t{0}, 0};
       for (int64_t i = 0, at = around.StartOf(line); i < around.size; ++i, at += around.inner) {
-        best = std::min(best, {kLargest ? ~KeyOf(x, at) : KeyOf(x, at), i});
+        const uint64_t key = KeyOf(x, at);
+        // NaN wins either way.
+        best = std::min(best, {kLargest || (IsFloating(x.dtype) && ~key == 0) ? ~key : key, i});
       }
       call.output().as<int64_t>()[line] = best.index;
     }
@@ -188,8 +192,8 @@ absl::Status NonMaxSuppression(Call& call) {
 }
 
 constexpr Kernel kKernels[] = {
-    {"aten::argmax.out", "Aib>X", ArgExtreme<true>},
-    {"aten::argmin.out", "Aib>X", ArgExtreme<false>},
+    {"aten::argmax.out", "Ai?b>X", ArgExtreme<true>},
+    {"aten::argmin.out", "Ai?b>X", ArgExtreme<false>},
     {"aten::topk.values", "Aiibb>AX", TopK},
     {"aten::nonzero_static.out", "Aii>X", NonZero},
     {"pteron::non_max_suppression", "FFiFF?b>XX", NonMaxSuppression},

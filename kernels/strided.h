@@ -52,7 +52,7 @@ absl::StatusOr<Walk> Permuted(const Shape& shape, std::span<const int64_t> dims)
 struct Around {
   Around(const Shape& shape, int dim)
       : outer(shape.Product(0, dim)),
-        size(shape[dim]),
+        size(dim < shape.rank() ? shape[dim] : 1),
         inner(shape.Product(dim + 1, shape.rank())) {}
 
   // The lines that run along the dimension, and where each starts.

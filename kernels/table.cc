@@ -9,9 +9,11 @@ std::span<const Kernel* const> AllKernels() {
   static const std::vector<const Kernel*> kSorted = [] {
     std::vector<const Kernel*> all;
     for (const auto list :
-         {AttentionKernels, BinaryKernels, ConvolutionKernels, CopyKernels, GridSampleKernels,
-          IndexKernels, MatmulKernels, NormalizeKernels, PoolKernels, RecurrentKernels,
-          ReduceKernels, ResizeKernels, SelectKernels, UnaryKernels}) {
+         {AdvancedIndexKernels, AttentionKernels, CreateKernels,     LayerKernels,
+          QuantizeKernels,      RearrangeKernels, StatisticsKernels, BinaryKernels,
+          ConvolutionKernels,   CopyKernels,      GridSampleKernels, IndexKernels,
+          MatmulKernels,        NormalizeKernels, PoolKernels,       RecurrentKernels,
+          ReduceKernels,        ResizeKernels,    SelectKernels,     UnaryKernels}) {
       for (const Kernel& kernel : list()) all.push_back(&kernel);
     }
     std::ranges::sort(all, {}, &Kernel::name);

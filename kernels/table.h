@@ -9,19 +9,25 @@ namespace pteron::kernels {
 
 using KernelList = std::span<const Kernel>;
 
+KernelList AdvancedIndexKernels();
 KernelList AttentionKernels();
 KernelList BinaryKernels();
 KernelList ConvolutionKernels();
 KernelList CopyKernels();
+KernelList CreateKernels();
 KernelList GridSampleKernels();
 KernelList IndexKernels();
+KernelList LayerKernels();
 KernelList MatmulKernels();
 KernelList NormalizeKernels();
 KernelList PoolKernels();
+KernelList QuantizeKernels();
+KernelList RearrangeKernels();
 KernelList RecurrentKernels();
 KernelList ReduceKernels();
 KernelList ResizeKernels();
 KernelList SelectKernels();
+KernelList StatisticsKernels();
 KernelList UnaryKernels();
 
 }  // namespace pteron::kernels

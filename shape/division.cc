@@ -191,8 +191,8 @@ Expr CeilDiv(Expr a, Expr b) {
 }
 
 Expr TruncDiv(Expr a, Expr b) {
-  if (b.range().min >= 0) return FloorDiv(Max(a, 0), b) - FloorDiv(Max(-a, 0), b);
-  return Sign(b) * TruncDiv(a, Max(Max(b, -b), 0));
+  const auto by = [&](Expr size) { return FloorDiv(Max(a, 0), size) - FloorDiv(Max(-a, 0), size); };
+  return b.range().min >= 0 ? by(b) : Sign(b) * by(Max(Max(b, -b), 0));
 }
 
 }  // namespace pteron::shape

@@ -178,6 +178,8 @@ class Graph {
 
   Block main;
   std::vector<std::string> output_names;
+  // As Plan::states, with no value for zeros.
+  Values states;
   std::string origin;  // the source node at hand
   // Whether other weights may take the place of these, so that no value of theirs may be relied on.
   bool swappable_weights = false;

@@ -41,6 +41,10 @@ Value EmitConvolution(std::string_view kernel, Value x, Value weights, Value bia
 
 }  // namespace
 
+Dims WindowedDims(Value x, const WindowSpec& window, bool transposed, Expr channels) {
+  return OutputDims(x, window, transposed ? Mode::kTransposed : Mode::kFloor, channels);
+}
+
 Value Convolution(Value x, Value weights, Value bias, const WindowSpec& window, int64_t groups) {
   const Expr outputs = weights.dim(0);
   const Expr inputs = weights.dim(1);

@@ -18,6 +18,9 @@ struct WindowSpec {
   Expr Reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 
+// The channels-last sizes of what a window makes of x.
+Dims WindowedDims(Value x, const WindowSpec& window, bool transposed, Expr channels);
+
 // The weights are [outputs, inputs / groups, kernel...]; the bias is optional.
 Value Convolution(Value x, Value weights, Value bias, const WindowSpec& window, int64_t groups);
 // The weights are [inputs, outputs / groups, kernel...]. Pads crop the result, or if negative

@@ -70,7 +70,7 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
   const auto add_argument = [&](schema::Tensor tensor) {
     return call.arguments.emplace_back(method.Add(std::move(tensor)));
   };
-  for (const uint32_t input : plan.blocks[0].inputs) {
+  for (const uint32_t input : std::span(plan.blocks[0].inputs).first(plan.input_count())) {
     method.inputs.push_back(add_argument(Describe(plan, input)));
   }
 
@@ -81,7 +81,7 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
     if (!constant.is_constant) continue;
     // The plan has the names, so the program's notes need not repeat them.
     const std::string key = output.has_data_file() ? constant.name : "";
-    if (constant.layout != Layout::kRowMajor && key.empty()) {
+    if (constant.layout != Layout::kRowMajor && key.empty() && !output.shares_weights) {
       places[i] = {true, Check(weights.Add(stored[i]))};
       continue;
     }
@@ -90,7 +90,7 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
     places[i].position = add_argument(std::move(tensor));
   }
 
-  for (const uint32_t result : plan.blocks[0].outputs) {
+  for (const uint32_t result : std::span(plan.blocks[0].outputs).first(plan.output_count())) {
     method.outputs.push_back(add_argument(Describe(plan, result)));
   }
   method.chains = {{{call}}};

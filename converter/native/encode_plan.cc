@@ -50,9 +50,9 @@ class Encoder {
     const auto inputs = Strings(plan.input_names);
     const auto outputs = Strings(plan.output_names);
     native::FinishPlanBuffer(
-        builder_,
-        native::CreatePlanDirect(builder_, &symbols, &formulas, &tensors, &operators, &blocks,
-                                 &inputs, &outputs, plan.arena_size.value_or(-1)));
+        builder_, native::CreatePlanDirect(builder_, &symbols, &formulas, &tensors, &operators,
+                                           &blocks, &inputs, &outputs, plan.arena_size.value_or(-1),
+                                           plan.states.empty() ? nullptr : &plan.states));
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 

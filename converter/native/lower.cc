@@ -19,6 +19,8 @@ class Lowering {
     LowerBlock(graph.main);
     for (const Value& input : graph.main.inputs) plan_.input_names.push_back(input->name);
     plan_.output_names = graph.output_names;
+    for (const Value& initial : graph.states)
+      plan_.states.push_back(initial ? int64_t{TensorOf(initial)} : -1);
     plan_.formulas = compiler_.formulas();
     for (const shape::Atom* atom : compiler_.symbols()) {
       Plan::Symbol& symbol = plan_.symbols.emplace_back(sources_[atom]);

@@ -26,20 +26,18 @@ void Resolve(Values& values) {
   }
 }
 
-void RewriteBlock(Graph& graph, Block& block, absl::FunctionRef<Value(const Node&)> rule) {
+void RewriteBlock(Graph& graph, Block& block, ManyRule rule) {
   const Graph::Insertion insertion(graph, block);
   for (Node* node : std::exchange(block.nodes, {})) {
     for (Argument& argument : node->arguments) Resolve(argument.tensors);
     for (Block& inner : node->blocks) RewriteBlock(graph, inner, rule);
     graph.origin = node->origin;
-    const Value better =
-        node->kernel != nullptr && node->outputs.size() == 1 ? rule(*node) : Value();
-    if (!better) {
-      graph.Append(*node);
-      continue;
+    const std::optional<Values> better = node->kernel != nullptr ? rule(*node) : std::nullopt;
+    if (!better) graph.Append(*node);
+    for (size_t i = 0; better && i < better->size(); ++i) {
+      node->outputs[i]->replacement = (*better)[i];
+      (*better)[i]->uses += node->outputs[i]->uses;
     }
-    node->outputs[0]->replacement = better;
-    better->uses += node->outputs[0]->uses;
   }
   Resolve(block.outputs);
 }
@@ -64,6 +62,13 @@ void AddFactors(Value value, int depth, Factored& result) {
 }  // namespace
 
 void Rewrite(Graph& graph, absl::FunctionRef<Value(const Node&)> rule) {
+  RewriteMany(graph, [&](const Node& node) {
+    const Value better = node.outputs.size() == 1 ? rule(node) : Value();
+    return better ? std::optional(Values{better}) : std::nullopt;
+  });
+}
+
+void RewriteMany(Graph& graph, ManyRule rule) {
   ForEachUse(graph.main, [](Value value) { value->uses = 0; });
   ForEachUse(graph.main, [](Value value) { ++value->uses; });
   RewriteBlock(graph, graph.main, rule);

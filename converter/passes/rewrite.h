@@ -12,6 +12,10 @@ namespace pteron::converter {
 // run can grow a fused operator step by step. Dead nodes are removed at the end.
 void Rewrite(Graph& graph, absl::FunctionRef<Value(const Node&)> rule);
 
+// As that, for kernels with any number of results.
+using ManyRule = absl::FunctionRef<std::optional<Values>(const Node&)>;
+void RewriteMany(Graph& graph, ManyRule rule);
+
 // A copy of `node` with other arguments, and with results of the same types.
 Value Reissue(const Node& node, Arguments arguments);
 

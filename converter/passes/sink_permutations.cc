@@ -60,7 +60,9 @@ Value SinkPastElementwise(const Node& node) {
   const std::optional<Ints> dims = ChooseDims(operands, node.outputs[0], true);
   if (!dims) return {};
   Arguments arguments = node.arguments;
-  for (size_t i = 0; i < operands.size(); ++i) arguments[i] = Unpermuted(operands[i], *dims);
+  for (Argument& argument : arguments) {
+    if (argument.tensor()) argument = Unpermuted(argument.tensor(), *dims);
+  }
   return Sunk(node, arguments, *dims);
 }
 

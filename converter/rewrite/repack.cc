@@ -17,12 +17,14 @@ using converter::IsSameFile;
 // No file records its alignment, so it is taken from where the segments are.
 uint64_t AlignmentOf(std::span<const Bytes> segments, Bytes file) {
   constexpr uint64_t kUsual = 128;
+  constexpr uint64_t kSmallestPage = 4 << 10;
   constexpr uint64_t kLargestPage = 64 << 10;
   uint64_t offsets = 0;
   for (const Bytes segment : segments)
     offsets |= segment.empty() ? 0 : segment.data() - file.data();
-  return offsets == 0 ? kUsual
-                      : std::clamp(uint64_t{1} << std::countr_zero(offsets), kUsual, kLargestPage);
+  // Less than a page is taken for chance.
+  if (offsets == 0 || offsets % kSmallestPage != 0) return kUsual;
+  return std::min(uint64_t{1} << std::countr_zero(offsets), kLargestPage);
 }
 
 absl::Status EditMetadata(const ProgramFile& file, const RepackOptions& options,

@@ -138,9 +138,9 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
     totals.result = Text(results_[0].dtype, results_[0].shape);
   }
   PTERON_RETURN_IF_ERROR(
-      context_.Reserve(scratch_, planning.scratch_size().Total(context_.team.size())));
+      context_.Reserve(context_.scratch, planning.scratch_size().Total(context_.team.size())));
   kernels::Call call = kernels::Call::ForRunning(bound_, result_pointers_, context_.team,
-                                                 planning.scratch_size(), scratch_.data());
+                                                 planning.scratch_size(), context_.scratch.data());
   return kernel.function(call);
 }
 

@@ -32,7 +32,6 @@ class KernelCaller {
   std::vector<LiveTensor*> targets_;
   std::vector<Tensor> results_;
   std::vector<Tensor*> result_pointers_;
-  Pages scratch_;
 };
 
 absl::Status CallCustom(const CustomFunction& function, std::span<const int32_t> arguments,

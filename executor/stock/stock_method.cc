@@ -7,6 +7,7 @@
 #include "executor/native_method.h"
 #include "executor/stock/calls.h"
 #include "executor/stock/instruction_runner.h"
+#include "executor/xnnpack/delegate.h"
 #include "kernels/strided.h"
 
 namespace pteron::stock {
@@ -88,7 +89,7 @@ Dimension FixedSize(size_t size) {
 TensorSpec SpecOf(const schema::Value& value, std::string name) {
   const auto spec = [&]<typename T>(const T& held) -> TensorSpec {
     if constexpr (std::is_same_v<T, schema::Tensor>) {
-      TensorSpec result{name, held.dtype};
+      TensorSpec result{held.name.empty() || held.external ? name : held.name, held.dtype};
       for (const int64_t size : held.sizes) {
         const bool fixed = held.dynamism == schema::Dynamism::kStatic;
         result.shape.push_back(fixed ? FixedSize(size) : Dimension{0, size, Text("<=", size)});
@@ -142,7 +143,8 @@ std::vector<std::string> MissingBackends(const schema::Method& method,
   if (IsNativeMethod(method)) return {};
   std::set<std::string> missing;
   for (const schema::Delegate& delegate : method.delegates) {
-    if (!extensions.delegates.contains(delegate.backend)) missing.insert(delegate.backend);
+    if (delegate.backend != xnnpack::kBackend && !extensions.delegates.contains(delegate.backend))
+      missing.insert(delegate.backend);
   }
   return {missing.begin(), missing.end()};
 }
@@ -157,9 +159,17 @@ absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareStockMethod(const Program
     prepared->operators.push_back(Resolve(op.FullName(), extensions).value_or(ResolvedOperator()));
   }
   PTERON_RETURN_IF_ERROR(CheckArgumentCounts(*prepared));
-  for (const schema::Delegate& delegate : method.delegates) {
-    prepared->delegates.push_back(
-        StarterOf(extensions.delegates.find(delegate.backend)->second, delegate, file, data));
+  for (size_t i = 0; i < method.delegates.size(); ++i) {
+    const schema::Delegate& delegate = method.delegates[i];
+    if (const auto custom = extensions.delegates.find(delegate.backend);
+        custom != extensions.delegates.end()) {
+      prepared->delegates.push_back(StarterOf(custom->second, delegate, file, data));
+      continue;
+    }
+    absl::StatusOr<xnnpack::DecodedDelegate> decoded = xnnpack::Decode(file, method, i, data);
+    if (!decoded.ok())
+      return At(Text("delegate ", i, " (", xnnpack::kBackend, ")"), decoded.status());
+    prepared->delegates.push_back(xnnpack::StarterOf(*std::move(decoded)));
   }
   prepared->stored.resize(method.values.size());
   for (size_t i = 0; i < method.values.size(); ++i) {

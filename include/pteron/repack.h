@@ -14,7 +14,7 @@
 namespace pteron {
 
 struct RepackOptions {
-  // By default the file keeps its thread count, and its alignment if that is at least 128.
+  // By default the file keeps its thread count, and its alignment if that is to pages.
   std::optional<uint32_t> threads;
   std::optional<uint64_t> alignment;
   // The program's data files. Their tensors move into the output, or to `external_weights`.

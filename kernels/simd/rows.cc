@@ -118,8 +118,13 @@ bool SoftmaxRow(const float* in, float scale, const float* mask, float* out, int
   return !std::isnan(total);
 }
 
-void NormalizeRow(const float* in, const float* weight, const float* bias, float epsilon,
-                  bool centre, float* out, int64_t count) {
+void RoundRowToGrid(const float* in, float step, float low, float high, float* out, int64_t count) {
+  PTERON_MAP(hn::Mul(RoundToWhole(ClampTo(hn::Mul(x, Splat(1 / step)), Splat(low), Splat(high))),
+                     Splat(step)));
+}
+
+RowStatistics NormalizeRow(const float* in, const float* weight, const float* bias, float epsilon,
+                           bool centre, float* out, int64_t count) {
   const auto size = static_cast<float>(count);
   const auto load = [&](int64_t i, int64_t lanes) HWY_ATTR { return LoadUpTo(in + i, lanes); };
   const Vec mean = Splat(centre ? SumOf(count, load) / size : 0);
@@ -131,6 +136,7 @@ void NormalizeRow(const float* in, const float* weight, const float* bias, float
   PTERON_MAP(hn::MulAdd(hn::Mul(hn::Sub(x, mean), scale),
                         weight == nullptr ? Splat(1) : LoadUpTo(weight + i, lanes),
                         bias == nullptr ? Splat(0) : LoadUpTo(bias + i, lanes)));
+  return {hn::GetLane(mean), hn::GetLane(scale)};
 }
 
 #undef PTERON_MAP
@@ -146,6 +152,7 @@ HWY_EXPORT(UnaryRow);
 HWY_EXPORT(BinaryRow);
 HWY_EXPORT(SoftmaxRow);
 HWY_EXPORT(NormalizeRow);
+HWY_EXPORT(RoundRowToGrid);
 
 void Activate(Activation activation, const float* in, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(ActivateRow)(activation, in, out, count);
@@ -163,9 +170,13 @@ bool Softmax(const float* in, float scale, const float* mask, float* out, int64_
   return HWY_DYNAMIC_DISPATCH(SoftmaxRow)(in, scale, mask, out, count);
 }
 
-void Normalize(const float* in, const float* weight, const float* bias, float epsilon, bool centre,
-               float* out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(NormalizeRow)(in, weight, bias, epsilon, centre, out, count);
+void RoundToGrid(const float* in, float step, float low, float high, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(RoundRowToGrid)(in, step, low, high, out, count);
+}
+
+RowStatistics Normalize(const float* in, const float* weight, const float* bias, float epsilon,
+                        bool centre, float* out, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(NormalizeRow)(in, weight, bias, epsilon, centre, out, count);
 }
 
 }  // namespace pteron::kernels::simd

@@ -75,9 +75,17 @@ void Binary(BinaryOp op, const float* a, const float* b, float* out, int64_t cou
 // out = softmax(in * scale + mask), with an optional mask. False if the result is NaN.
 bool Softmax(const float* in, float scale, const float* mask, float* out, int64_t count);
 
+// Rounds to the nearest multiple of `step`, from `low` to `high` steps.
+void RoundToGrid(const float* in, float step, float low, float high, float* out, int64_t count);
+
+struct RowStatistics {
+  float mean = 0;
+  float scale = 0;  // 1 / sqrt(variance + epsilon)
+};
+
 // out = (in - mean) / sqrt(variance + epsilon) * weight + bias, with optional weight and bias.
 // Without `centre` the mean is taken as zero.
-void Normalize(const float* in, const float* weight, const float* bias, float epsilon, bool centre,
-               float* out, int64_t count);
+RowStatistics Normalize(const float* in, const float* weight, const float* bias, float epsilon,
+                        bool centre, float* out, int64_t count);
 
 }  // namespace pteron::kernels::simd

@@ -73,9 +73,9 @@ def test_dump_agrees_with_the_corpus_readme(name):
     assert dump["threads"] is None
     assert str(dump["header_length"] or "none") == re.search(r"header (none|\d+)", row)[1]
     methods = dump["methods"]
-    assert [each["name"] for each in methods] == re.search("methods: ([^;]*)", row)[1].replace(
-        "`", ""
-    ).split(", ")
+    names, more = re.search(r"methods: ([^;]*?)(?: and (\d+) more)?;", row).groups()
+    names = names.replace("`", "").split(", ")
+    assert [each["name"] for each in methods][: len(methods) - int(more or 0)] == names
     operators = {op["name"] for each in methods for op in each["operators"]}
     assert len(operators) == int(re.search(r"(\d+) operators", row)[1])
     assert operators >= set(re.findall(r"\w+::[\w.]*\w", row))

@@ -103,7 +103,7 @@ def test_the_page_works_in_chromium_and_runs_no_name(tmp_path):
     assert [tag for tag, _ in shown.tags if tag in ("script", "img")] == ["script"] * 3
     assert ("title", "run") not in shown.texts
     assert ("td", HOSTILE) in shown.texts
-    assert ("td", "b") not in shown.texts
+    assert ("td", "float32[40]") not in shown.texts
     titles = [attributes.get("title", "") for _, attributes in shown.tags]
     assert any(title.startswith(HOSTILE) for title in titles)
     assert any("steps 0 to" in title for title in titles)

@@ -99,7 +99,7 @@ def test_external_data_that_is_cut_missing_or_outside_the_folder(tmp_path):
     os.truncate(path.with_name("data"), 10)
     assert re.search("'w'.*data", refusal("convert", path, "-o", output))
     path.with_name("data").unlink()
-    assert re.search("'w'.*data.*No such file", refusal("convert", path, "-o", output))
+    assert re.search("'w'.*data is missing", refusal("convert", path, "-o", output))
     for location in ["../outside", str(tmp_path / "outside")]:
         model = onnx.load(path, load_external_data=False)
         model.graph.initializer[0].external_data[0].value = location

@@ -29,9 +29,12 @@ class Verifier {
 
   void CheckProgram(const Subject& subject, const ProgramFile& file) {
     CheckSum(file.name, file.file.bytes, file.header.runtime);
+    // Whatever else is wrong then follows from the damage.
+    if (!verdict_.problems.empty()) return;
     const absl::StatusOr<ExternalData> data = ExternalData::Load(options_.data, file);
     if (!Passes("", data.status())) return;
     for (const TensorFile& each : data->files()) CheckSum(each.name, each.file.bytes, each.runtime);
+    if (!verdict_.problems.empty()) return;
     for (const InspectedMethod& method : subject.methods) CheckMethod(file, method, *data);
     if (!external_keys_.empty()) {
       verdict_.notes.push_back(Text(

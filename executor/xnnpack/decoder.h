@@ -1,0 +1,33 @@
+// From an XNNPACK delegate to a plan.
+//
+// Every value is held as float32: a quantised one as the numbers that it stands for, rounded to its
+// grid after each operator.
+#pragma once
+
+#include "executor/plan.h"
+#include "executor/xnnpack/plan_builder.h"
+#include "loader/external_data.h"
+#include "schema/xnnpack_graph.h"
+
+namespace pteron::xnnpack {
+
+struct DecodedDelegate {
+  Plan plan;
+  // Where the plan's inputs and outputs are among the arguments of the delegate's call.
+  std::vector<uint32_t> inputs;
+  std::vector<uint32_t> outputs;
+};
+
+// The plan is checked, and points into the files. No weight is read.
+absl::StatusOr<DecodedDelegate> Decode(const ProgramFile& file, const schema::Method& method,
+                                       size_t delegate, const ExternalData& data);
+
+// Adds the steps of one node, before its clamp and its rounding. An absent bias has no tensor.
+absl::StatusOr<PlanBuilder::Tensor> AddNode(const Node& node,
+                                            std::span<const PlanBuilder::Tensor> inputs,
+                                            int result_rank, PlanBuilder& builder);
+
+// The activation that the node is, if it is just one.
+std::optional<kernels::Activation> ActivationOf(const Node& node);
+
+}  // namespace pteron::xnnpack

@@ -1,0 +1,12 @@
+// Running an XNNPACK delegate within a stock method.
+#pragma once
+
+#include "executor/stock/stock_method.h"
+#include "executor/xnnpack/decoder.h"
+
+namespace pteron::xnnpack {
+
+// The first session to start it packs the weights, which all sessions then share.
+stock::DelegateStarter StarterOf(DecodedDelegate decoded);
+
+}  // namespace pteron::xnnpack

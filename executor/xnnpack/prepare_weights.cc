@@ -1,0 +1,125 @@
+#include "executor/xnnpack/prepare_weights.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/pages.h"
+#include "kernels/packing.h"
+
+namespace pteron {
+namespace {
+
+// Values of 4 bits become 8 times as large. Anything beyond that is left to the run, and its
+// limits.
+constexpr int64_t kMostGrowth = 8;
+
+class Preparation {
+ public:
+  Preparation(Plan& plan, const Team& team) : plan_(plan), team_(team), uses_(plan.tensors.size()) {
+    for (const Plan::Tensor& tensor : plan.tensors) tensors_.push_back(BlankTensor(tensor));
+    for (const uint32_t output : plan.blocks[0].outputs) ++uses_[output];
+    for (const Plan::Step& step : plan.blocks[0].steps) {
+      for (const int64_t input : InputsOf(step)) ++uses_[input];
+    }
+  }
+
+  absl::Status Run() {
+    for (Plan::Step& step : std::exchange(plan_.blocks[0].steps, {})) {
+      const absl::StatusOr<bool> folded = Fold(step);
+      if (!folded.ok()) return At(step.Place(), folded.status());
+      if (*folded) continue;
+      PTERON_RETURN_IF_ERROR(PackWeights(step));
+      plan_.blocks[0].steps.push_back(std::move(step));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static std::vector<int64_t> InputsOf(const Plan::Step& step) {
+    std::vector<int64_t> inputs;
+    for (const Plan::Argument& argument : step.arguments) {
+      if (argument.holds_tensors())
+        inputs.insert(inputs.end(), argument.integers.begin(), argument.integers.end());
+    }
+    return inputs;
+  }
+
+  void Release(int64_t tensor) {
+    if (--uses_[tensor] == 0) plan_.tensors[tensor].owner.reset();
+  }
+
+  static Plan::Tensor ConstantOf(const Tensor& tensor, std::shared_ptr<const void> owner) {
+    return {.dtype = tensor.dtype,
+            .layout = tensor.layout,
+            .sizes = {tensor.shape.begin(), tensor.shape.end()},
+            .is_constant = true,
+            .data = tensor.data,
+            .owner = std::move(owner)};
+  }
+
+  absl::StatusOr<bool> Fold(const Plan::Step& step) {
+    const std::vector<int64_t> inputs = InputsOf(step);
+    int64_t input_bytes = 0;
+    for (const int64_t input : inputs) {
+      if (!plan_.tensors[input].is_constant) return false;
+      input_bytes += tensors_[input].byte_size();
+    }
+    std::vector<std::vector<Tensor*>> lists(step.arguments.size());
+    std::vector<kernels::Argument> arguments;
+    for (const Plan::Argument& argument : step.arguments)
+      arguments.push_back(BindArgument(argument, tensors_, lists[arguments.size()]));
+    Tensor* const result = &tensors_[step.outputs[0]];
+    kernels::Call planning = kernels::Call::ForPlanning(arguments, {&result, 1});
+    PTERON_RETURN_IF_ERROR(step.kernel->function(planning));
+    if (result->byte_size() > kMostGrowth * input_bytes) return false;
+
+    std::shared_ptr<const void> owner = plan_.tensors[inputs[0]].owner;
+    result->data = tensors_[inputs[0]].data;
+    if (!step.is_view() && result->element_count() > 0) {
+      const auto pages = std::make_shared<Pages>();
+      PTERON_RETURN_IF_ERROR(pages->Reserve(result->byte_size()));
+      PTERON_RETURN_IF_ERROR(scratch_.Reserve(planning.scratch_size().Total(team_.size())));
+      result->data = pages->data();
+      owner = pages;
+      kernels::Call call = kernels::Call::ForRunning(arguments, {&result, 1}, team_,
+                                                     planning.scratch_size(), scratch_.data());
+      PTERON_RETURN_IF_ERROR(step.kernel->function(call));
+    }
+    plan_.tensors[step.outputs[0]] = ConstantOf(*result, owner);
+    for (const int64_t input : inputs) Release(input);
+    return true;
+  }
+
+  absl::Status PackWeights(Plan::Step& step) {
+    if (step.arguments.size() < 2 || step.kernel->LetterOf(1) != 'W') return absl::OkStatus();
+    int64_t& index = step.arguments[1].integers[0];
+    Tensor weights = tensors_[index];
+    if (!plan_.tensors[index].is_constant || weights.rank() < 2 || weights.element_count() == 0)
+      return absl::OkStatus();
+    const auto [packed, is_new] = packed_.try_emplace(index, std::ssize(plan_.tensors));
+    if (is_new) {
+      const auto pages = std::make_shared<Pages>();
+      PTERON_RETURN_IF_ERROR(pages->Reserve(kernels::PackingScratch(weights)));
+      kernels::Packed(kernels::Call::ForRunning({}, {}, team_, {}, nullptr), weights,
+                      reinterpret_cast<float*>(pages->data()));
+      weights.layout = Layout::kPanels16;
+      weights.data = pages->data();
+      plan_.tensors.push_back(ConstantOf(weights, pages));
+    }
+    Release(std::exchange(index, packed->second));
+    return absl::OkStatus();
+  }
+
+  Plan& plan_;
+  const Team& team_;
+  std::vector<Tensor> tensors_;
+  std::vector<int> uses_;
+  std::map<int64_t, int64_t> packed_;
+  Pages scratch_;
+};
+
+}  // namespace
+
+absl::Status PrepareWeights(Plan& plan, const Team& team) { return Preparation(plan, team).Run(); }
+
+}  // namespace pteron

@@ -1,0 +1,13 @@
+// Doing at load what the converter does ahead for a native program.
+#pragma once
+
+#include "executor/plan.h"
+#include "threadpool/team.h"
+
+namespace pteron {
+
+// Computes the steps of a delegated plan that depend only on constants, and packs the weights. The
+// plan owns the results.
+absl::Status PrepareWeights(Plan& plan, const Team& team);
+
+}  // namespace pteron
