@@ -1,15 +1,23 @@
 #include "pteron/convert.h"
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 
 #include "converter/error.h"
 #include "converter/expression_report.h"
+#include "converter/lift/lift.h"
 #include "converter/native/backend.h"
 #include "converter/native/lower.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
+#include "converter/rewrite/copy_program.h"
+#include "converter/stock/backend.h"
 #include "converter/weights/weight_file.h"
+#include "executor/native_method.h"
+#include "executor/program_state.h"
+#include "executor/stock/stock_method.h"
+#include "loader/metadata.h"
 
 namespace pteron {
 namespace converter {
@@ -23,7 +31,32 @@ class Conversion {
     Graph graph;
     graph.swappable_weights = output_.has_data_file();
     Time("import", &graph, [&] { onnx::Import(model, path, options_, graph); });
-    AddMethod(graph, "forward");
+    output_.program().methods.push_back(MethodOf(graph, "forward"));
+  }
+
+  // Errors start with the file's name. The file and the data must outlive the writing.
+  absl::Status AddProgram(const ProgramFile& file, const ExternalData& data) {
+    PTERON_REQUIRE(options_.dims.empty() && options_.shapes.empty() && options_.constants.empty(),
+                   file.name, ": --dim, --shape and --const apply only to ONNX models");
+    PTERON_RETURN_IF_ERROR(data.VerifyChecksums(file, options_.progress));
+    output_.shares_weights = std::ranges::count(file.methods, false, IsMetadata) > 1;
+    std::map<std::string, schema::Method> converted;
+    for (const schema::Method& method : file.methods) {
+      if (IsMetadata(method)) continue;
+      const std::string place = Text(file.name, ": method ", Quoted(method.name));
+      PTERON_RETURN_IF_ERROR(At(place, PrepareMethod(file, method, data, {}).status()));
+      const absl::Status status = Catch([&] {
+        if (IsNativeMethod(method)) Refuse("it is already native");
+        Graph graph;
+        graph.swappable_weights = output_.has_data_file();
+        Time("import", &graph, [&] { LiftMethod(file, method, data, graph); });
+        converted[method.name] = MethodOf(graph, method.name);
+      });
+      if (status.ok()) continue;
+      if (options_.backend != Backend::kNative) return At(place, status);
+      report_.warnings.push_back(Text(place, " is kept as it is: ", MessageOf(status)));
+    }
+    return CopyProgram(file, data, output_, converted);
   }
 
   absl::StatusOr<ConvertReport> Write() {
@@ -36,15 +69,23 @@ class Conversion {
   }
 
  private:
-  void AddMethod(Graph& graph, const std::string& name) {
+  schema::Method MethodOf(Graph& graph, const std::string& name) {
     ReportExpressions(graph, report_);
     for (const Pass& pass : StandardPasses()) Time(pass.name, &graph, [&] { pass.run(graph); });
+    schema::Method method;
+    Signature signature;
     Time("plan and encode", &graph, [&] {
+      if (options_.backend != Backend::kNative) {
+        method = StockMethodOf(graph, options_.backend, name, output_, report_);
+        signature = stock::StockMethod(method).MakeSignature(name);
+        return;
+      }
       const LoweredGraph lowered = LowerGraph(graph, output_);
-      report_.signature = lowered.plan.MakeSignature(name);
-      output_.program().methods.push_back(
-          NativeMethod(lowered.plan, lowered.stored, name, output_));
+      signature = lowered.plan.MakeSignature(name);
+      method = NativeMethod(lowered.plan, lowered.stored, name, output_);
     });
+    if (report_.signature.method != "forward") report_.signature = signature;
+    return method;
   }
 
   void Time(std::string_view name, const Graph* graph, absl::FunctionRef<void()> phase) {
@@ -69,7 +110,8 @@ absl::StatusOr<ConvertReport> ConvertWeights(const SharedBytes& file, const std:
       !output.ends_with(".pte"), weights.name,
       ": it holds only weights, so it converts to .ptd or .safetensors, not to a program");
   PTERON_REQUIRE(options.dims.empty() && options.shapes.empty() && options.constants.empty() &&
-                     options.external_weights.empty() && options.threads == 0,
+                     options.external_weights.empty() && options.threads == 0 &&
+                     options.data.empty() && options.backend == Backend::kNative,
                  weights.name,
                  ": it holds only weights, so the options for a program do not apply");
   PTERON_RETURN_IF_ERROR(
@@ -109,16 +151,27 @@ absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::strin
   for (const std::string& target : {output, options.external_weights}) {
     PTERON_REQUIRE(!converter::IsSameFile(path, target), Printable(target),
                    ": the output would replace the model that it is made from");
+    for (const Source& data : options.data) {
+      PTERON_REQUIRE(!converter::IsSameFile(data.path, target), Printable(target),
+                     ": the output would replace the model's weights");
+    }
   }
   if (converter::IsWeightFormat(schema::DetectFormat(model.bytes))) {
     return converter::ConvertWeights(model, path, output, options);
   }
-  if (options.backend != Backend::kNative)
-    return Unsupported("only the native backend can be written");
+
   PTERON_ASSIGN_OR_RETURN(converter::Output files,
                           converter::Output::Create(output, options.external_weights,
                                                     {options.threads, options.alignment}));
   converter::Conversion conversion(options, files);
+  const schema::FileFormat format = schema::DetectFormat(model.bytes);
+  if (format == schema::FileFormat::kProgram || format == schema::FileFormat::kBundledProgram) {
+    PTERON_ASSIGN_OR_RETURN(const ProgramFile file, LoadProgramFile(model, Printable(path)));
+    PTERON_ASSIGN_OR_RETURN(const ExternalData data, ExternalData::Load(options.data, file));
+    PTERON_RETURN_IF_ERROR(conversion.AddProgram(file, data));
+    return conversion.Write();
+  }
+  PTERON_REQUIRE(options.data.empty(), Printable(path), ": --data applies only to a program");
   PTERON_RETURN_IF_ERROR(
       At(Printable(path), converter::Catch([&] { conversion.AddOnnxModel(model, path); })));
   return conversion.Write();

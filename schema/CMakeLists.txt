@@ -12,5 +12,5 @@ endforeach()
 
 pteron_library(schema
   SOURCES data_header.cc file_format.cc header.cc method.cc native_header.cc notes.cc
-          runtime_block.cc tensor_type.cc xnnpack_graph.cc ${generated_headers}
+          runtime_block.cc stock_operators.cc tensor_type.cc xnnpack_graph.cc ${generated_headers}
   PUBLIC pteron_base pteron_flatbuffers::headers)

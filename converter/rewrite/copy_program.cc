@@ -27,23 +27,29 @@ class Copier {
         program_(output.program()),
         moves_weights_(output.has_data_file() || !data.files().empty()) {}
 
-  absl::Status Run() {
+  absl::Status Run(const std::map<std::string, schema::Method>& replacements) {
     PTERON_ASSIGN_OR_RETURN(notes_, file_.ReadNotes());
     program_.version = file_.version;
     for (const auto& [key, note] : notes_) {
       const bool is_rebuilt = key.starts_with(schema::kConstantNameNote) ||
                               key.starts_with(schema::kStateNameNote) ||
                               (moves_weights_ && key.starts_with(schema::kPackingNote));
-      if (!is_rebuilt) program_.notes[key] = note;
+      if (!is_rebuilt) program_.notes.emplace(key, note);
     }
     ReserveKeys();
+    bool has_opaque_delegates = false;
     for (const schema::Method& method : file_.methods) {
+      if (replacements.contains(method.name)) {
+        program_.methods.push_back(replacements.at(method.name));
+        continue;
+      }
+      has_opaque_delegates |= !method.delegates.empty() && !IsNativeMethod(method);
       absl::StatusOr<schema::Method> copy =
           moves_weights_ && IsNativeMethod(method) ? Rebuild(method) : Copy(method);
       if (!copy.ok()) return At(Text(file_.name, ": method ", Quoted(method.name)), copy.status());
       program_.methods.push_back(*std::move(copy));
     }
-    CopyNamedData();
+    if (replacements.empty() || has_opaque_delegates) CopyNamedData(has_opaque_delegates);
     return absl::OkStatus();
   }
 
@@ -118,11 +124,8 @@ class Copier {
     return absl::OkStatus();
   }
 
-  void CopyNamedData() {
-    // Which keys a delegate looks up is hidden in its blob, so all that no tensor took are kept.
-    const bool may_be_used = std::ranges::any_of(file_.methods, [](const schema::Method& method) {
-      return !method.delegates.empty() && !IsNativeMethod(method);
-    });
+  // Which keys a delegate looks up is hidden in its blob, so all that no tensor took are kept.
+  void CopyNamedData(bool may_be_used) {
     for (const TensorFile& data : data_.files()) {
       for (const NamedTensor& entry : data.tensors) {
         if (!may_be_used || external_keys_.contains(entry.name)) continue;
@@ -147,8 +150,9 @@ class Copier {
 
 }  // namespace
 
-absl::Status CopyProgram(const ProgramFile& file, const ExternalData& data, Output& output) {
-  return Copier(file, data, output).Run();
+absl::Status CopyProgram(const ProgramFile& file, const ExternalData& data, Output& output,
+                         const std::map<std::string, schema::Method>& replacements) {
+  return Copier(file, data, output).Run(replacements);
 }
 
 }  // namespace pteron::converter

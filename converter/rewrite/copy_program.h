@@ -7,6 +7,8 @@ namespace pteron::converter {
 
 // Copies all of a program to `output`. If `data` has files, their tensors are copied too; otherwise
 // external tensors stay so. Weights go to the output's data file, if it has one.
-absl::Status CopyProgram(const ProgramFile& file, const ExternalData& data, Output& output);
+// A method whose name is in `replacements` is taken from there instead.
+absl::Status CopyProgram(const ProgramFile& file, const ExternalData& data, Output& output,
+                         const std::map<std::string, schema::Method>& replacements = {});
 
 }  // namespace pteron::converter

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "pteron/program.h"
 #include "pteron/progress.h"
+#include "pteron/source.h"
 #include "pteron/tensor.h"
 
 namespace pteron {
@@ -39,6 +40,8 @@ struct ConvertOptions {
   // A .ptd file to hold the weights. The program then runs with that of any conversion of the same
   // architecture.
   std::string external_weights;
+  // If the input is a program, the .ptd files that hold its external tensors.
+  std::vector<Source> data;
   Progress progress;
 };
 
@@ -55,12 +58,19 @@ struct ConvertReport {
     int depth = 0;
   };
 
+  struct Undelegated {
+    std::string name;  // of the operator
+    int64_t count = 0;
+    std::string reason;
+  };
+
   Signature signature;
   uint64_t file_size = 0;
   uint64_t data_size = 0;    // of the external weights
   int64_t tensor_count = 0;  // if only weights were converted; there is then no signature
   std::vector<std::string> warnings;
 
+  std::vector<Undelegated> undelegated;  // by the xnnpack backend
   std::vector<Phase> phases;
   // Of the symbolic sizes.
   int64_t expression_count = 0;
@@ -69,10 +79,10 @@ struct ConvertReport {
   std::map<std::string, int64_t> rules_fired;
 };
 
-// Converts an ONNX model to a program; safetensors, their shard index or GGUF to .ptd; or .ptd to
-// safetensors. The format of `input` is told from its content. Memory use does not grow with the
-// weights. `output` is replaced whole, or on any error left as it was. The same input and options
-// give the same bytes.
+// Converts an ONNX model or a stock program to a program; safetensors, their shard index or GGUF to
+// .ptd; or .ptd to safetensors. The format of `input` is told from its content. Memory use does not
+// grow with the weights. `output` is replaced whole, or on any error left as it was. The same input
+// and options give the same bytes.
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
                                       const ConvertOptions& options = {});
 

@@ -99,7 +99,7 @@ void AddAlignment(CLI::App& app, T& alignment, const char* help) {
 
 void AddConvert(CLI::App& program, Command& chosen) {
   const auto command = AddCommand(
-      program, "convert", "Convert an ONNX model to .pte, or weights to or from .ptd",
+      program, "convert", "Convert ONNX or a stock .pte to .pte, or weights to or from .ptd",
       "  pteron convert model.onnx -o model.pte\n"
       "  pteron convert model.onnx -o model.pte --dim batch=1 --dim length=1:512 --threads 4",
       ConvertCommand, chosen);
@@ -120,6 +120,7 @@ void AddConvert(CLI::App& program, Command& chosen) {
   AddList(app, "--const", "INPUT=FILE.npy", flags.constants, "Turn an input into a constant");
   AddText(app, "--external-weights", "FILE.ptd", flags.options.external_weights,
           "Put the weights in a file of their own");
+  AddList(app, "--data", "FILE.ptd", flags.data, "The external tensors, if IN is a program");
   app.add_flag("--stats", flags.stats, "Report each pass's time and the shape expressions");
 }
 

@@ -20,6 +20,7 @@ struct ConvertFlags {
   std::string input;
   std::string output;
   ConvertOptions options;
+  std::vector<std::string> data;
   std::vector<std::string> constants;  // INPUT=FILE.npy
   bool stats = false;
 };

@@ -22,7 +22,11 @@ std::string DescribeResult(const ConvertReport& report) {
     table.Add({"output", spec.name, spec.TypeText()});
   }
   if (report.tensor_count > 0) table.Add({Counted(report.tensor_count, "tensor")});
-  return table.Render();
+  if (report.undelegated.empty()) return table.Render();
+  Table outside("rll");
+  for (const ConvertReport::Undelegated& each : report.undelegated)
+    outside.Add({Text(each.count), each.name, each.reason});
+  return table.Render() + "outside the XNNPACK delegates\n" + outside.Render();
 }
 
 std::string DescribeStatistics(const ConvertReport& report) {
@@ -65,6 +69,7 @@ Outcome ConvertCommand(const ConvertFlags& flags) {
   ProgressBar bar("writing");
   ConvertOptions options = flags.options;
   options.progress = std::ref(bar);
+  options.data = {flags.data.begin(), flags.data.end()};
   std::deque<tools::Array> constants;
   for (const std::string& argument : flags.constants) {
     const size_t separator = SeparatorOf(argument);

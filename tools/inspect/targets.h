@@ -5,14 +5,15 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "schema/stock_operators.h"
 
 namespace pteron::tools {
 
 struct Target {
   std::string name;
   bool is_pteron = false;  // otherwise a stock runtime, which has just these:
-  std::set<std::string> operators;
-  std::set<std::string> backends;
+  schema::OperatorSet operators;
+  schema::OperatorSet backends;
 };
 
 // "pteron", "executorch" or "portable".

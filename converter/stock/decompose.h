@@ -1,0 +1,17 @@
+// Rewriting Pteron's own operators as ones that stock ExecuTorch has.
+#pragma once
+
+#include "converter/graph/graph.h"
+
+namespace pteron::converter {
+
+// Leaves only portable kernels and, `for_xnnpack`, the nodes that XNNPACK takes. Throws, and names
+// every operator, if some have no such form.
+void Decompose(Graph& graph, bool for_xnnpack);
+
+// The parts of that. Each gives the results of `node` in simpler operators.
+Value DecomposeWindow(const Node& node);
+Value DecomposeResize(const Node& node);
+Values UnrollRecurrent(const Node& node);
+
+}  // namespace pteron::converter

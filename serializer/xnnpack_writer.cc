@@ -1,0 +1,143 @@
+#include "serializer/xnnpack_writer.h"
+
+#include "base/arithmetic.h"
+#include "base/status.h"
+#include "cord/rope_set.h"
+#include "schema/xnnpack_generated.h"
+
+namespace pteron {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+using xnnpack::Op;
+using Numbers = std::vector<uint32_t>;
+
+constexpr int64_t kAlignment = 16;
+constexpr uint32_t kGraphOffset = 32;
+
+template <typename List>
+Numbers NumbersOf(const List& list) {
+  return Numbers(list.begin(), list.end());
+}
+
+Offset<void> EncodeOperation(const xnnpack::Node& node, FlatBufferBuilder& b) {
+  Numbers in = node.inputs;
+  in.resize(5, xnnpack::kNoValue);
+  const uint32_t out = node.outputs[0];
+  const Numbers sizes = NumbersOf(node.sizes);
+  const Numbers before = NumbersOf(node.before);
+  const Numbers after = NumbersOf(node.after);
+  const Numbers kernel = NumbersOf(node.kernel);
+  const Numbers strides = NumbersOf(node.strides);
+  const Numbers dilations = NumbersOf(node.dilations);
+  const Numbers extra = NumbersOf(node.output_padding);
+  const auto rank = static_cast<uint32_t>(sizes.size());
+  switch (node.op) {
+    case Op::kConv:
+    case Op::kDepthwiseConv:
+    case Op::kConvTranspose:
+      return xnn::CreateConvolution(b, before[0], after[1], after[0], before[1], kernel[0],
+                                    kernel[1], strides[0], strides[1], dilations[0], dilations[1],
+                                    node.group_inputs, node.group_outputs, node.groups, extra[0],
+                                    extra[1], in[0], in[1], in[2], out, node.flags)
+          .Union();
+    case Op::kMaxPool:
+    case Op::kAveragePool:
+      return xnn::CreatePooling(b, before[0], after[1], after[0], before[1], kernel[0], kernel[1],
+                                strides[0], strides[1], dilations[0], dilations[1], in[0], out,
+                                node.flags)
+          .Union();
+    case Op::kConcatenate2:
+    case Op::kConcatenate3:
+    case Op::kConcatenate4:
+    case Op::kConcatenate5:
+      return xnn::CreateJoin(b, sizes[0], in[0], in[1], in[2], in[3], out, node.flags, in[4])
+          .Union();
+    case Op::kFullyConnected:
+      return xnn::CreateFullyConnected(b, in[0], in[1], in[2], out, node.flags).Union();
+    case Op::kTranspose:
+      return xnn::CreateStaticTransposeDirect(b, rank, &sizes, in[0], out, node.flags).Union();
+    case Op::kReshape:
+      return xnn::CreateStaticReshapeDirect(b, rank, &sizes, in[0], out, node.flags).Union();
+    case Op::kSlice:
+      return xnn::CreateStaticSliceDirect(b, rank, &before, &sizes, in[0], out, node.flags).Union();
+    case Op::kPad:
+      return xnn::CreateStaticConstantPadDirect(b, &before, &after, node.scalar, in[0], out,
+                                                node.flags)
+          .Union();
+    case Op::kLeakyRelu:
+    case Op::kElu:
+      return xnn::CreateSloped(b, node.scalar, in[0], out, node.flags).Union();
+    default:
+      return node.inputs.size() == 2 ? xnn::CreateBinary(b, in[0], in[1], out, node.flags).Union()
+                                     : xnn::CreateUnary(b, in[0], out, node.flags).Union();
+  }
+}
+
+Offset<xnn::Node> EncodeNode(const xnnpack::Node& node, FlatBufferBuilder& builder) {
+  const Offset<void> operation = EncodeOperation(node, builder);
+  const auto bounds = node.op == Op::kClamp ? xnn::CreateBounds(builder, node.min, node.max)
+                                            : Offset<xnn::Bounds>();
+  return xnn::CreateNode(builder, static_cast<xnn::Operation>(node.op), operation, 0, bounds);
+}
+
+Rope Frame(Bytes graph, const Rope& constants) {
+  std::array<std::byte, kGraphOffset> header{};
+  std::memcpy(&header[4], "XH00", 4);
+  WriteNumber<uint16_t>(header.data(), 8, 30);
+  WriteNumber<uint32_t>(header.data(), 10, kGraphOffset);
+  WriteNumber<uint32_t>(header.data(), 14, graph.size());
+  WriteNumber<uint32_t>(header.data(), 18, RoundUp(kGraphOffset + std::ssize(graph), kAlignment));
+  WriteNumber<uint64_t>(header.data(), 22, constants.size());
+  Rope blob = Rope::Copy(header);
+  blob.AppendCopy(graph);
+  blob.AlignTo(kAlignment);
+  blob.Append(constants);
+  return blob;
+}
+
+}  // namespace
+
+absl::StatusOr<Rope> SerializeXnnpackBlob(const xnnpack::Graph& graph,
+                                          const std::map<uint32_t, Rope>& constants) {
+  constexpr uint32_t kMostArguments = 4096;
+  FlatBufferBuilder builder;
+  RopeSet stored(kAlignment);
+  std::vector<Offset<xnn::Constant>> places = {xnn::CreateConstant(builder)};
+  std::vector<Offset<xnn::Value>> values;
+  Numbers inputs;
+  Numbers outputs;
+  for (const xnnpack::Value& value : graph.values) {
+    if (value.constant && value.constant->key) {
+      places.push_back(xnn::CreateConstant(builder, ~uint64_t{0}, value.constant->size,
+                                           builder.CreateString(*value.constant->key)));
+    } else if (value.constant) {
+      PTERON_ASSIGN_OR_RETURN(const uint64_t offset, stored.Add(constants.at(value.id)));
+      places.push_back(xnn::CreateConstant(builder, offset, value.constant->size));
+    }
+    if (value.is_input || value.is_output) (value.is_input ? inputs : outputs).push_back(value.id);
+    const Numbers dims = NumbersOf(value.dims);
+    const auto tensor =
+        xnn::CreateTensorDirect(builder, static_cast<int16_t>(value.datatype), dims.size(), &dims,
+                                value.constant ? places.size() - 1 : 0, value.argument,
+                                (value.is_input ? 1 : 0) | (value.is_output ? 2 : 0), value.id);
+    values.push_back(xnn::CreateValue(builder, xnn::ValueContent::Tensor, tensor.Union()));
+  }
+  const auto arguments = static_cast<uint32_t>(inputs.size() + outputs.size());
+  if (arguments > kMostArguments)
+    return Unsupported("a delegate has ", arguments,
+                       " inputs and outputs, above XNNPACK's limit of ", kMostArguments);
+  std::vector<Offset<xnn::Node>> nodes;
+  nodes.reserve(graph.nodes.size());
+  for (const xnnpack::Node& node : graph.nodes) nodes.push_back(EncodeNode(node, builder));
+  const std::vector<Offset<xnn::InlineBytes>> no_bytes;
+  const Numbers no_sizes;
+  xnn::FinishGraphBuffer(
+      builder, xnn::CreateGraphDirect(builder, "0", &nodes, &values, arguments, &inputs, &outputs,
+                                      &no_bytes, &no_sizes, &places));
+  return Frame(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())),
+               stored.joined());
+}
+
+}  // namespace pteron
