@@ -28,3 +28,8 @@ pteron_test(pteron_posix_tests
 if(NOT PTERON_SANITIZED)
   pteron_test(pteron_allocation_tests SOURCES executor/allocation_test.cc LIBRARIES pteron::runtime)
 endif()
+
+add_executable(pteron_run_calls interop/run_calls.cc)
+pteron_configure(pteron_run_calls)
+target_link_libraries(pteron_run_calls PRIVATE pteron_tools)
+set_target_properties(pteron_run_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("PTERON_PROGRAM", ROOT / "build/release/bin/pteron"))
+PROGRAM = Path(os.environ.get("PTERON_PROGRAM", ROOT / "build/test/bin/pteron"))
 CORPUS = Path(os.environ.get("PTERON_CORPUS", ROOT.parent / "shared/corpus"))
 DIGITS = ROOT / "examples/digits"
 
@@ -93,6 +93,17 @@ def run(program, inputs, *flags):
     with tempfile.TemporaryDirectory() as folder:
         pteron("run", program, *input_flags(inputs, folder), "-o", folder, *flags)
         return read_outputs(folder)
+
+
+def run_calls(program, calls):
+    """The outputs of each call, made one after another in one session."""
+    with tempfile.TemporaryDirectory() as folder:
+        folders = [Path(folder) / str(index) for index in range(len(calls))]
+        for own, inputs in zip(folders, calls, strict=True):
+            own.mkdir()
+            input_flags(inputs, own)
+        subprocess.run([PROGRAM.with_name("pteron_run_calls"), program, *folders], check=True)
+        return [read_outputs(own) for own in folders]
 
 
 def reference(model, optimize=True):
