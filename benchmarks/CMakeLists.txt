@@ -1,0 +1,14 @@
+function(pteron_benchmark name source)
+  add_executable(${name} ${source})
+  pteron_configure(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endfunction()
+
+pteron_benchmark(pteron_peak peak.cc hwy::hwy)
+
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(benchmark_FOUND AND PTERON_PTHREADPOOL AND OpenMP_CXX_FOUND AND NOT PTERON_SANITIZED)
+  pteron_benchmark(pteron_microbenchmarks micro.cc
+    pteron::runtime benchmark::benchmark_main ${PTERON_PTHREADPOOL} OpenMP::OpenMP_CXX)
+endif()

@@ -17,6 +17,7 @@ CACHE = Path(
     os.environ.get("PTERON_CACHE")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pteron"
 )
+GPT2 = "openai-community/gpt2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 Axes = dict[str, dict[int, str]]
@@ -129,7 +130,7 @@ def minilm(dynamo: bool = False) -> Path:
     return export("minilm", dynamo, recipe)
 
 
-def gpt2_with_cache(repository: str, dynamo: bool = False) -> Path:
+def gpt2_recipe(repository: str, length: int = 3, past_length: int = 5) -> Recipe:
     """Maps (input_ids, attention_mask, past_0, ...) to (logits, present_0, ...)."""
 
     def call(model: Any, ids: Any, mask: Any, *past: Any) -> Any:
@@ -143,16 +144,17 @@ def gpt2_with_cache(repository: str, dynamo: bool = False) -> Path:
         ]
         return result.logits, *present
 
-    def recipe() -> Recipe:
-        model = transformers.AutoModelForCausalLM.from_pretrained(repository)
-        count = 2 * model.config.n_layer
-        inputs = {
-            "input_ids": torch.ones(1, 3, dtype=torch.int64),
-            "attention_mask": torch.ones(1, 8, dtype=torch.int64),
-        } | {f"past_{i}": torch.randn(1, 12, 5, 64) for i in range(count)}
-        axes = {"input_ids": {1: "length"}, "attention_mask": {1: "total"}}
-        axes |= {f"past_{i}": {2: "past"} for i in range(count)}
-        outputs = ["logits"] + [f"present_{i}" for i in range(count)]
-        return Adapter(model, call), inputs, outputs, axes
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository)
+    count = 2 * model.config.n_layer
+    inputs = {
+        "input_ids": torch.ones(1, length, dtype=torch.int64),
+        "attention_mask": torch.ones(1, past_length + length, dtype=torch.int64),
+    } | {f"past_{i}": torch.randn(1, 12, past_length, 64) for i in range(count)}
+    axes = {"input_ids": {1: "length"}, "attention_mask": {1: "total"}}
+    axes |= {f"past_{i}": {2: "past"} for i in range(count)}
+    outputs = ["logits"] + [f"present_{i}" for i in range(count)]
+    return Adapter(model, call), inputs, outputs, axes
 
-    return export(repository.split("/")[1], dynamo, recipe)
+
+def gpt2_with_cache(repository: str, dynamo: bool = False) -> Path:
+    return export(repository.split("/")[1], dynamo, lambda: gpt2_recipe(repository))

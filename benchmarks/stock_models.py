@@ -13,7 +13,7 @@ from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torchao.quantization.pt2e import quantize_pt2e
 
-from models import CACHE, MINILM, Adapter, seeded_mobilenet_v2
+from models import CACHE, GPT2, MINILM, Adapter, gpt2_recipe, seeded_mobilenet_v2
 
 # A module, its inputs, and the dynamic shapes of those.
 Recipe = tuple[Any, tuple[Any, ...], Any]
@@ -67,12 +67,19 @@ def minilm() -> Recipe:
     return module, inputs, (({1: torch.export.Dim("length", min=2, max=256)},) * 3,)
 
 
+def gpt2(length: int, past_length: int) -> Recipe:
+    module, inputs, _, _ = gpt2_recipe(GPT2, length, past_length)
+    return module.eval(), tuple(inputs.values()), None
+
+
 RECIPES: dict[str, Callable[[], Recipe]] = {
     "resnet18": resnet,
     "resnet50": lambda: resnet(50),
     "mobilenet_v2": mobilenet_v2,
     "mobilenet_v2_int8": lambda: quantized(mobilenet_v2(), is_per_channel=True),
     "minilm": minilm,
+    "gpt2": lambda: gpt2(128, 0),
+    "gpt2_token": lambda: gpt2(1, 127),
 }
 
 

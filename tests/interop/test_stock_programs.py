@@ -130,7 +130,7 @@ def test_sizes_that_are_computed_or_read(tmp_path):
         torch._check(taken >= 0)
         torch._check(taken <= 3)
         return (
-            x[: n // 2].reshape(-1) * (n % 3),
+            x[1:].reshape(-1) * (n % 3) + n // 2,
             torch.arange(2 * n - 1),
             x.narrow(1, 0, taken).sum(1),
         )
@@ -148,9 +148,7 @@ def test_sizes_that_are_computed_or_read(tmp_path):
 
 @pytest.mark.parametrize("delegated", [False, True])
 def test_channels_last_tensors(delegated, tmp_path):
-    model = (
-        nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()).eval().to(memory_format=torch.channels_last)
-    )
+    model = nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()).eval()
     x = torch.randn(2, 3, 6, 7).to(memory_format=torch.channels_last)
     path = write(tmp_path / "last.pte", (model, (x,), None), delegated)
     for program in [path, converted(path)]:

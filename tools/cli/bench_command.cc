@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/status.h"
+#include "kernels/simd/simd.h"
 #include "pteron/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
@@ -176,6 +177,11 @@ std::string AsJson(const Measurement& m, bool with_profile) {
 }  // namespace
 
 Outcome BenchCommand(const BenchFlags& flags) {
+  if (!flags.simd.empty() && !kernels::simd::ForceTarget(flags.simd)) {
+    const std::vector<std::string_view> names = kernels::simd::AvailableTargets();
+    return Invalid("there is no instruction set ", Quoted(flags.simd), " here, only ",
+                   Join(std::vector<std::string>(names.begin(), names.end())));
+  }
   PTERON_ASSIGN_OR_RETURN(const Measurement measurement, MeasureWithAnyInputs(flags));
   Print(flags.json ? AsJson(measurement, flags.profile) : AsText(measurement));
   return Answer::kYes;

@@ -150,6 +150,8 @@ void AddBench(CLI::App& program, Command& chosen) {
   AddNumber(command.app, "--runs", "N", 1, 100'000'000,
             "Timed runs after the first (default: about a second's worth)",
             StoreIn(command.flags.runs));
+  AddText(command.app, "--simd", "NAME", command.flags.simd,
+          "Use this instruction set, such as AVX2, in place of the best");
   command.app.add_flag("--profile", command.flags.profile, "Show where the time goes");
   command.app.add_flag("--json", command.flags.json, "Print JSON");
 }

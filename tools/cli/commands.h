@@ -43,6 +43,7 @@ Outcome RunCommand(const RunFlags& flags);
 
 struct BenchFlags : ExecutionFlags {
   int runs = 0;  // 0: as many as take about a second
+  std::string simd;
   bool profile = false;
   bool json = false;
 };

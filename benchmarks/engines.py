@@ -1,0 +1,207 @@
+"""Pteron beside ONNX Runtime, stock ExecuTorch and OpenVINO. Prints Markdown tables."""
+
+import argparse
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+import onnxruntime
+
+import stock_models
+from cases import MAIN, OTHERS, Case
+from measuring import MIB, PROGRAM, Contender, convert, output_of, print_table, race, save_inputs
+from models import CACHE
+
+
+def best_form(source: Path, folder: Path) -> Path:
+    """Optimised ahead, with prepacked weights in a file that ONNX Runtime maps."""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(folder / "model.best.onnx")
+    for key, value in {
+        "optimized_model_external_initializers_file_name": "model.best.data",
+        "optimized_model_external_initializers_min_size_in_bytes": "1024",
+        "save_external_prepacked_constant_initializers": "1",
+    }.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    onnxruntime.InferenceSession(source, options)
+    return folder / "model.best.onnx"
+
+
+@dataclass
+class Line:
+    title: str
+    threads: int
+    contenders: dict[str, Contender]
+    flops: float
+    size_ratio: float
+
+    @property
+    def ours(self) -> Contender:
+        return self.contenders["Pteron"]
+
+    @property
+    def peers(self) -> list[Contender]:
+        return [
+            each
+            for each in self.contenders.values()
+            if each.engine in ("onnxruntime", "executorch")
+        ]
+
+    @property
+    def speed(self) -> float:
+        return min(each.steady for each in self.peers) / self.ours.steady
+
+
+def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
+    with tempfile.TemporaryDirectory(dir=CACHE) as temporary:
+        folder, source = Path(temporary), case.source()
+        inputs = save_inputs(case.inputs(), folder)
+        program = convert(source, folder / "model.pte")
+        files = {
+            "Pteron": ("pteron", program),
+            "ORT": ("onnxruntime", source),
+            "ORT best": ("onnxruntime", best_form(source, folder)),
+        }
+        if name in MAIN and not options.quick:
+            files |= {
+                "ExecuTorch": ("executorch", stock_models.exported(name, True)),
+                "OpenVINO": ("openvino", source),
+            }
+        steps = json.loads(
+            output_of(
+                PROGRAM,
+                "bench",
+                program,
+                *(f"--input={path}" for path in inputs),
+                "--runs=1",
+                "--profile",
+                "--json",
+            )
+        )["profile"]
+        flops = sum(step["gflops"] * step["ms"] for step in steps)
+        lines = []
+        for threads in options.threads:
+            contenders = {title: Contender(*pair) for title, pair in files.items()}
+            contenders["Pteron"].flags = ("--simd", options.simd) if options.simd else ()
+            race(list(contenders.values()), inputs, threads, options.rounds)
+            lines.append(
+                Line(
+                    case.title,
+                    threads,
+                    contenders,
+                    flops,
+                    program.stat().st_size / source.stat().st_size,
+                )
+            )
+        return lines
+
+
+def report(lines: list[Line], peak: float) -> None:
+    names = list(max(lines, key=lambda line: len(line.contenders)).contenders)
+    print_table(
+        f"Steady time in ms. One core's peak is {peak} GFLOP/s.",
+        ["Model", "Threads", *names, "Spread", "Speed", "Of peak"],
+        [
+            [
+                line.title,
+                line.threads,
+                *(
+                    line.contenders[name].steady if name in line.contenders else ""
+                    for name in names
+                ),
+                f"{line.ours.spread:.0%}",
+                f"{line.speed:.2f}",
+                f"{line.flops / line.ours.steady / peak / line.threads:.0%}",
+            ]
+            for line in lines
+        ],
+    )
+    for threads in sorted({line.threads for line in lines}):
+        mean = geometric_mean(line.speed for line in lines if line.threads == threads)
+        print(f"\nGeometric mean of the speeds at {threads}: {mean:.2f}")
+    rows = []
+    for line in lines:
+        load = line.contenders["ORT best"].median("load_ms")
+        first = min(each.to_first_result for each in line.peers)
+        memory = min(each.median("private_bytes") for each in line.peers) / MIB
+        ours = line.ours
+        rows.append(
+            [
+                line.title,
+                line.threads,
+                ours.median("load_ms"),
+                ours.median("load_ms") / load,
+                ours.to_first_result,
+                ours.to_first_result / first,
+                ours.median("private_bytes") / MIB,
+                ours.median("arena_bytes") / MIB,
+                memory,
+                f"{line.size_ratio:.2f}",
+            ]
+        )
+    print_table(
+        "Load and first result in ms, and memory in MiB.",
+        [
+            "Model",
+            "Threads",
+            "Load",
+            "Of peer's",
+            "First result",
+            "Of peer's",
+            "Private",
+            "Arenas",
+            "Peer's private",
+            "File / source",
+        ],
+        rows,
+    )
+
+
+def draw(lines: list[Line], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    axes = figure.subplots()
+    for threads, colour in [(1, "#3b6ea5"), (2, "#b5651d")]:
+        own = [line for line in lines if line.threads == threads]
+        places = [index + 0.38 * threads - 0.57 for index in range(len(own))]
+        bars = axes.barh(
+            places,
+            [line.speed for line in own],
+            0.36,
+            color=colour,
+            label=f"{threads} thread{'s' * (threads > 1)}",
+        )
+        axes.bar_label(bars, fmt="%.2f", padding=3)
+        axes.set_yticks(range(len(own)), [line.title for line in own])
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed relative to the faster of ONNX Runtime and ExecuTorch")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--models", nargs="+", default=list(MAIN), choices=[*MAIN, *OTHERS, "others"]
+    )
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--quick", action="store_true", help="only ONNX Runtime as a peer")
+    parser.add_argument("--simd", help="the instruction set that Pteron is held to")
+    parser.add_argument("--chart", type=Path)
+    options = parser.parse_args()
+    onnxruntime.set_default_logger_severity(4)
+    names = list(OTHERS) if options.models == ["others"] else options.models
+    lines = [line for name in names for line in measure(name, (MAIN | OTHERS)[name], options)]
+    report(lines, float(output_of(PROGRAM.with_name("pteron_peak"))))
+    if options.chart:
+        draw(lines, options.chart)
+
+
+if __name__ == "__main__":
+    main()

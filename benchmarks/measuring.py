@@ -1,0 +1,112 @@
+"""Running engines side by side, each time in a fresh process."""
+
+import json
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FOLDER = Path(__file__).resolve().parent
+PROGRAM = FOLDER.parent / "build/test/bin/pteron"
+MIB = 1 << 20
+
+
+def output_of(*command: Any) -> str:
+    result = subprocess.run([str(each) for each in command], capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RuntimeError(f"{command[:4]} failed:\n{result.stderr[-2000:]}")
+    return result.stdout
+
+
+def convert(source: Path, target: Path, *flags: Any) -> Path:
+    output_of(PROGRAM, "convert", source, "-o", target, *flags)
+    return target
+
+
+def save_inputs(arrays: list[Any], folder: Path) -> list[Path]:
+    paths = [folder / f"input_{index}.npy" for index in range(len(arrays))]
+    for path, array in zip(paths, arrays, strict=True):
+        np.save(path, array)
+    return paths
+
+
+@dataclass
+class Contender:
+    engine: str
+    model: Path
+    flags: tuple[str, ...] = ()
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+
+    def measure(self, inputs: list[Path], threads: int, runs: int) -> Any:
+        """Adds a round, and returns the first output."""
+        result = inputs[0].with_name("output_0.npy")
+        if self.engine == "pteron":
+            flags = [
+                self.model,
+                "--threads",
+                threads,
+                *(each for path in inputs for each in ("-i", path)),
+            ]
+            text = output_of(PROGRAM, "bench", *flags, *self.flags, "--runs", runs, "--json")
+            if not self.rounds:
+                output_of(PROGRAM, "run", *flags, "-o", result.parent)
+        else:
+            text = output_of(
+                sys.executable,
+                FOLDER / "peer.py",
+                self.engine,
+                self.model,
+                threads,
+                runs,
+                result,
+                *inputs,
+            )
+        self.rounds.append(json.loads(text.splitlines()[-1] if self.engine != "pteron" else text))
+        return np.load(result)
+
+    def median(self, key: str) -> float:
+        return float(statistics.median(each[key] for each in self.rounds))
+
+    @property
+    def steady(self) -> float:
+        return self.median("median_ms")
+
+    @property
+    def to_first_result(self) -> float:
+        return self.median("load_ms") + self.median("first_run_ms")
+
+    @property
+    def spread(self) -> float:
+        medians = [each["median_ms"] for each in self.rounds]
+        return float((max(medians) - min(medians)) / self.steady)
+
+
+def race(
+    contenders: list[Contender], inputs: list[Path], threads: int, rounds: int, seconds: float = 0.7
+) -> None:
+    """Interleaves the contenders, and checks that they agree."""
+    trial = Contender(contenders[0].engine, contenders[0].model)
+    expected = trial.measure(inputs, threads, 2)
+    runs = max(5, int(1000 * seconds / trial.steady))
+    for index in range(rounds):
+        for contender in contenders:
+            actual = contender.measure(inputs, threads, runs)
+            if index == 0:
+                np.testing.assert_allclose(
+                    actual, expected, 0, 1e-4 * np.abs(expected).max(), err_msg=str(contender)
+                )
+
+
+def print_table(heading: str, columns: list[str], rows: list[list[Any]]) -> None:
+    def text(cell: Any) -> str:
+        if not isinstance(cell, float):
+            return str(cell)
+        return f"{cell:.0f}" if cell >= 100 else f"{cell:.3g}"
+
+    print(f"\n{heading}\n")
+    for row in [columns, ["---"] * len(columns), *rows]:
+        print("| " + " | ".join(map(text, row)) + " |", flush=True)
