@@ -4,6 +4,7 @@
 #include "kernels/packing.h"
 #include "kernels/table.h"
 #include "kernels/window.h"
+#include "kernels/winograd.h"
 
 namespace pteron::kernels {
 namespace {
@@ -47,27 +48,43 @@ absl::Status Convolution(Call& call) {
   PTERON_REQUIRE(inputs * groups == window.channels(), "the input has ", window.channels(),
                  " channels, and the weights are for ", inputs * groups);
 
+  const bool is_plain = groups == 1 && !transposed;
   Rows rows = Rows::kTable;
-  if (inputs < kFewestChannelsForTable && groups == 1 && !transposed) rows = Rows::kPatches;
+  if (inputs < kFewestChannelsForTable && is_plain) rows = Rows::kPatches;
   if (window.IsPointwise()) rows = Rows::kInPlace;
   int64_t most_rows = rows == Rows::kTable ? window.PixelsPerTable() : kMostRowsPerTask;
   if (rows == Rows::kPatches) {
     most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
   }
+  const int64_t own_scratch = PaddingFloats(window) * 4 + PackingScratch(weights);
   if (call.planning()) {
     const Shape shape = window.OutputShape(groups * outputs);
+    PTERON_RETURN_IF_ERROR(call.Declare(DType::kFloat32, shape));
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, shape));
     call.DeclareProducts(depth);
     const int64_t row_bytes =
         rows == Rows::kPatches ? depth * 4 : window.taps() * int64_t{sizeof(float*)};
-    return call.Declare(
-        DType::kFloat32, shape,
-        {PaddingFloats(window) * 4 + PackingScratch(weights), most_rows * row_bytes});
+    const Winograd winograd(window, outputs);
+    const ScratchSize more =
+        is_plain && winograd.pays() ? winograd.scratch() : ScratchSize{0, most_rows * row_bytes};
+    return call.Declare(DType::kFloat32, shape, {own_scratch + more.shared, more.per_thread});
   }
 
   const float* const padding = ZeroPadding(call, window);
   const float* const packed =
       Packed(call, weights, call.shared_scratch<float>() + PaddingFloats(window));
+  if (const Winograd winograd(window, outputs); is_plain && winograd.pays()) {
+    winograd.Run(call,
+                 {.input = call.floats(0),
+                  .zeros = padding,
+                  .weights = packed,
+                  .bias = call.floats(2),
+                  .residual = call.floats(3),
+                  .activation = activation,
+                  .out = call.output().as<float>()},
+                 call.shared_scratch<float>() + own_scratch / 4);
+    return absl::OkStatus();
+  }
   const GemmShape shape{groups, window.output_pixels(), outputs, depth, most_rows};
   ForEachGemmTask(call, shape, [&](const GemmTask& task, int slot) {
     const int64_t channel = task.batch * outputs;
@@ -97,6 +114,50 @@ absl::Status Convolution(Call& call) {
   return absl::OkStatus();
 }
 
+bool GoesByLines(const Window& window) {
+  const auto& [depth, height, width] = window.axes();
+  return depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.pad_before == 0 &&
+         width.dilation == 1 && width.output >= 4 &&
+         simd::DepthwiseLineFits(height.kernel, width.kernel, width.stride);
+}
+
+// Each line is passed to `finish`, as its first pixel and its length.
+void ConvolveLines(const Call& call, const Window& window, const float* zeros,
+                   Activation activation, absl::FunctionRef<void(int64_t, int64_t)> finish) {
+  const Window::Axis& height = window.axes()[1];
+  const Window::Axis& width = window.axes()[2];
+  const int64_t channels = window.channels();
+  call.ForRanges(window.output_pixels() / width.output, width.output * channels * window.taps() / 8,
+                 [&](int64_t begin, int64_t end, int) {
+                   simd::DepthwiseLine line{{},
+                                            height.kernel,
+                                            width.kernel,
+                                            width.stride,
+                                            width.pad_before,
+                                            width.input,
+                                            width.output,
+                                            channels,
+                                            zeros,
+                                            call.floats(1),
+                                            call.floats(2),
+                                            activation};
+                   for (int64_t i = begin; i < end; ++i) {
+                     for (int64_t row = 0; row < height.kernel; ++row) {
+                       const int64_t y = i % height.output * height.stride - height.pad_before +
+                                         row * height.dilation;
+                       line.rows[row] =
+                           y < 0 || y >= height.input
+                               ? nullptr
+                               : call.floats(0) + (i / height.output * height.input + y) *
+                                                      width.input * channels;
+                     }
+                     line.out = call.output().as<float>() + i * width.output * channels;
+                     simd::Depthwise(line);
+                     finish(i * width.output, width.output);
+                   }
+                 });
+}
+
 // One filter for each channel. The weights are [taps, channels].
 absl::Status DepthwiseConvolution(Call& call) {
   PTERON_ASSIGN_OR_RETURN(const Window window,
@@ -114,23 +175,30 @@ absl::Status DepthwiseConvolution(Call& call) {
                         {channels * 4, step * window.taps() * int64_t{sizeof(float*)}});
   }
   const float* const padding = ZeroPadding(call, window);
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8,
-                 [&](int64_t begin, int64_t end, int slot) {
-                   auto* const table = call.thread_scratch<const float*>(slot);
-                   for (int64_t first = begin; first < end; first += step) {
-                     const int64_t count = std::min(step, end - first);
-                     float* const out = call.output().as<float>() + first * channels;
-                     window.FillRowTable(call.floats(0), padding, first, count, table);
-                     simd::WindowWeightedSum({table, count, window.taps(), channels, out},
-                                             call.floats(1), call.floats(2),
-                                             call.has(3) ? Activation() : activation);
-                     if (call.has(3)) {
-                       simd::Binary(simd::BinaryOp::kAdd, out, call.floats(3) + first * channels,
-                                    out, count * channels);
-                       simd::Activate(activation, out, out, count * channels);
-                     }
-                   }
-                 });
+  const Activation at_once = call.has(3) ? Activation() : activation;
+  const auto add_residual = [&](int64_t first, int64_t count) {
+    if (!call.has(3)) return;
+    float* const out = call.output().as<float>() + first * channels;
+    simd::Binary(simd::BinaryOp::kAdd, out, call.floats(3) + first * channels, out,
+                 count * channels);
+    simd::Activate(activation, out, out, count * channels);
+  };
+  if (GoesByLines(window)) {
+    ConvolveLines(call, window, padding, at_once, add_residual);
+    return absl::OkStatus();
+  }
+  const auto convolve = [&](int64_t begin, int64_t end, int slot) {
+    auto* const table = call.thread_scratch<const float*>(slot);
+    for (int64_t first = begin; first < end; first += step) {
+      const int64_t count = std::min(step, end - first);
+      window.FillRowTable(call.floats(0), padding, first, count, table);
+      simd::WindowWeightedSum(
+          {table, count, window.taps(), channels, call.output().as<float>() + first * channels},
+          call.floats(1), call.floats(2), at_once);
+      add_residual(first, count);
+    }
+  };
+  call.ForRanges(window.output_pixels(), channels * window.taps() / 8, convolve);
   return absl::OkStatus();
 }
 

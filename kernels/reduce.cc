@@ -12,6 +12,7 @@ namespace pteron::kernels {
 namespace {
 
 constexpr int64_t kChunk = 256;
+constexpr int64_t kShortRow = 24;
 
 enum class Op { kSum, kMean, kProduct, kMax, kMin };
 
@@ -57,6 +58,14 @@ class Reduction {
 
   void Run(const Call& call) const {
     const int64_t width = kept_.sizes.back();
+    if constexpr (std::is_floating_point_v<T>) {
+      const bool in_rows = reduced_.sizes.rank() == 1 && reduced_.strides[0] == 1 &&
+                           kept_.sizes.rank() == 1 && kept_.strides[0] == count_;
+      if (in_rows && count_ <= kShortRow && x_.dtype == DType::kFloat32) {
+        return call.ForRanges(
+            width, count_, [&](int64_t begin, int64_t end, int) { ReduceShortRows(begin, end); });
+      }
+    }
     if (kept_.strides.back() != 1 || width < 8) {
       return call.ForRanges(out_.element_count(), count_ + 16,
                             [&](int64_t begin, int64_t end, int) {
@@ -75,6 +84,21 @@ class Reduction {
   }
 
  private:
+  // Many at once, since one is over before a vector could be filled.
+  void ReduceShortRows(int64_t begin, int64_t end) const {
+    T results[kChunk];
+    for (int64_t first = begin; first < end; first += kChunk) {
+      const int64_t n = std::min(kChunk, end - first);
+      const float* const rows = x_.as<float>() + first * count_;
+      std::fill_n(results, n, Identity<kOp, T>(out_.dtype));
+      for (int64_t k = 0; k < count_; ++k) {
+        for (int64_t i = 0; i < n; ++i)
+          results[i] = Combine<kOp>(results[i], static_cast<T>(rows[i * count_ + k]));
+      }
+      Store(results, first, n);
+    }
+  }
+
   void ReduceOne(int64_t index) const {
     constexpr int64_t kPartials = 8;
     T partials[kPartials];

@@ -29,16 +29,20 @@ std::pair<int64_t, int64_t> InsideRange(int64_t start, int64_t step, int64_t len
   return {begin, std::max(CeilDiv(std::max<int64_t>(size - start, 0), step), begin)};
 }
 
-// Short runs are the rule here, and a call to memcpy costs more than they do.
-void CopyShort(const float* source, int64_t count, float* target) {
-  constexpr int64_t kStep = 4;
-  if (count < kStep) {
-    for (int64_t i = 0; i < count; ++i) target[i] = source[i];
-    return;
+// Short runs are the rule here, and a call to memcpy costs more than they do. So each piece of all
+// the runs is copied in turn.
+template <int64_t kPiece = 8>
+void CopyRuns(const float* source, int64_t source_stride, int64_t length, int64_t runs,
+              float* target, int64_t target_stride) {
+  if constexpr (kPiece > 1) {
+    if (length < kPiece)
+      return CopyRuns<kPiece / 2>(source, source_stride, length, runs, target, target_stride);
   }
-  for (int64_t i = 0; i < count; i += kStep) {
-    const int64_t at = std::min(i, count - kStep);
-    std::memcpy(target + at, source + at, kStep * sizeof(float));
+  for (int64_t i = 0; i < length; i += kPiece) {
+    const int64_t at = std::min(i, length - kPiece);
+    for (int64_t run = 0; run < runs; ++run)
+      std::memcpy(target + run * target_stride + at, source + run * source_stride + at,
+                  kPiece * sizeof(float));
   }
 }
 
@@ -156,20 +160,24 @@ void Window::CopyPatches(const float* input, int64_t first, int64_t count, float
   const int64_t channels = channels_;
   const int64_t span = width.kernel * channels;
   const int64_t patch_size = taps() * channels;
-  ForEachLine(input, first, count, [&](const Run run, int64_t outer_tap, const float* line) {
-    for (int64_t i = 0; i < run.length; ++i) {
-      float* const target = patches + (run.done + i) * patch_size + outer_tap * span;
-      const int64_t start = (run.x + i) * width.stride - width.pad_before;
-      if (line != nullptr && width.dilation == 1 && start >= 0 &&
-          start + width.kernel <= width.input) {
-        CopyShort(line + start * channels, span, target);
-        continue;
-      }
+  ForEachLine(input, first, count, [=](const Run run, int64_t outer_tap, const float* line) {
+    // The windows from `begin` to `end` lie within the line, and are each one dense run.
+    const int64_t origin = run.x * width.stride - width.pad_before;
+    auto [begin, end] =
+        InsideRange(origin, width.stride, run.length, width.input - width.kernel + 1);
+    if (line == nullptr || width.dilation != 1) begin = end = 0;
+    float* const targets = patches + run.done * patch_size + outer_tap * span;
+    if (begin < end)
+      CopyRuns(line + (origin + begin * width.stride) * channels, width.stride * channels, span,
+               end - begin, targets + begin * patch_size, patch_size);
+    for (int64_t i = begin == 0 ? end : 0; i < run.length; i = i + 1 == begin ? end : i + 1) {
+      float* const target = targets + i * patch_size;
+      const int64_t start = origin + i * width.stride;
       std::fill_n(target, span, 0.0F);
       for (int64_t w = 0; line != nullptr && w < width.kernel; ++w) {
         const int64_t x = start + w * width.dilation;
         if (x >= 0 && x < width.input)
-          CopyShort(line + x * channels, channels, target + w * channels);
+          CopyRuns(line + x * channels, 0, channels, 1, target + w * channels, 0);
       }
     }
   });

@@ -45,7 +45,7 @@ class Printer {
     const std::string left = Print(formula.left, binding);
     const std::string right = Print(formula.right, binding + 1);
     const std::string text = sign == " + " && right.starts_with('-')
-                                 ? Text(left, " - ", right.substr(1))
+                                 ? Text(left, " - ", right.substr(right.starts_with("-1*") ? 3 : 1))
                                  : Text(left, sign, right);
     return binding < context ? Text("(", text, ")") : text;
   }

@@ -16,7 +16,8 @@ endfunction()
 pteron_test(pteron_tests
   SOURCES converter/builder_test.cc cord/cord_test.cc executor/c_api_test.cc
           executor/memory_plan_test.cc executor/program_test.cc executor/session_test.cc
-          kernels/simd_test.cc loader/damage_test.cc shape/expr_test.cc
+          kernels/convolution_test.cc kernels/simd_test.cc
+          loader/damage_test.cc shape/expr_test.cc
   LIBRARIES pteron::converter)
 pteron_test(pteron_thread_tests
   SOURCES executor/concurrency_test.cc threadpool/linux_test.cc threadpool/pool_test.cc

@@ -29,7 +29,7 @@ Results Reshape(const Context& c) {
     PTERON_EXPECT(dim.range().max >= -1, "a size is ", dim.offset());
     // A size worked out from other sizes means itself. Only a literal or a value from data can be a
     // code.
-    const bool may_be_code = dim.is_constant() || dim.range().min < 0;
+    const bool may_be_code = dim.is_constant() || !ProvablyLessEqual(0, dim);
     if (may_be_code && !c.Flag("allowzero") && (dim == 0 || i < x.rank()))
       dim = dim + IsEqual(dim, 0) * x.dim(i);
     known = known * (may_be_code ? Max(dim, dim.is_constant() && dim != -1 ? 0 : 1) : dim);

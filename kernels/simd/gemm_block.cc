@@ -14,63 +14,104 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
 
 // 24 sums with 32 vector registers, and 12 with AVX2's 16.
 constexpr int kTileRows = kLanes >= 4 ? 6 : 2;
-constexpr int kTilePanels = kLanes == kPanelWidth ? 4 : 1;
 constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
-constexpr int64_t kTileColumns = kTilePanels * kPanelWidth;
+constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
 // A strip of weights this deep, and the next one, stay in a level 2 cache of 512 KiB.
 constexpr int64_t kDepthPerPass = 768;
+// Results get their activation in groups of this many columns, while they are still in cache.
+constexpr int64_t kColumnsPerActivation = 128;
+constexpr int64_t kCacheLine = 64;
 
-struct Tile {
-  int64_t row = 0;
+// One pass over the depth, for some columns.
+struct Strip {
   int64_t column = 0;
-  int64_t depth_begin = 0;
-  int64_t depth_end = 0;
+  int64_t columns = 0;
   int64_t first_segment = 0;
-  // One cache line is fetched from here on for each step in depth.
-  const float* prefetch = nullptr;
+  int64_t skipped = 0;  // of that segment
+  int64_t depth = 0;
+  const float* right = nullptr;
+  float bias[4 * kPanelWidth] = {};
+  const float* residual = nullptr;
+  bool resumes = false;  // from the sums that the pass before left in the output
+  InlineClamp clamp{Activation()};
 };
 
-template <int kRows, int kPanels>
-HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Tile& tile) {
-  constexpr int kVectors = kPanels * kVectorsPerPanel;
-  const int64_t columns = block.columns - tile.column;
-  const int64_t out_stride = block.out_stride;
-  const int64_t first = tile.row * out_stride + tile.column;
-  float* const out = block.out + first;
+// Moves on to the next row. Hiding the sum stops the compiler from working out every row's address
+// ahead, which would take more registers than there are.
+template <typename T>
+HWY_INLINE void Advance(T*& pointer, int64_t stride) {
+  pointer += stride;
+  asm("" : "+r"(pointer));
+}
 
-  // A later pass goes on from the sums that the one before left in the output.
-  Vec sums[kRows][kVectors];
-  PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const int64_t at = v * kLanes;
-    const Vec bias =
-        block.bias == nullptr ? Splat(0) : LoadUpTo(block.bias + tile.column + at, columns - at);
-    PTERON_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+// The rarer ways into and out of a tile go through whole vectors on the stack.
+HWY_NOINLINE void ReadSums(const float* out, int64_t stride, int rows, int64_t columns, Vec* sums) {
+  for (int r = 0; r < rows; ++r) {
+    for (int64_t c = 0; c < columns; c += kLanes)
+      *sums++ = LoadUpTo(out + r * stride + c, columns - c);
   }
-  if (tile.depth_begin > 0) {
-    PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
-      PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = LoadUpTo(out + r * out_stride + v * kLanes, columns - v * kLanes);
-      }
+}
+
+HWY_NOINLINE void FinishShortTile(const Vec* sums, int rows, int64_t columns,
+                                  const InlineClamp& clamp, const float* residual, float* out,
+                                  int64_t stride) {
+  for (int r = 0; r < rows; ++r) {
+    for (int64_t c = 0; c < columns; c += kLanes, ++sums) {
+      const Vec sum = residual == nullptr
+                          ? *sums
+                          : hn::Add(*sums, LoadUpTo(residual + r * stride + c, columns - c));
+      StoreUpTo(ClampTo(sum, Splat(clamp.low), Splat(clamp.high)), out + r * stride + c,
+                columns - c);
     }
   }
+}
+
+#define PTERON_EACH_SUM(r, v) \
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r) PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
+
+// For each step in depth, fetches from `ahead` and moves that on by `pace` bytes.
+template <int kRows, int kVectors>
+HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_t row,
+                              const char* ahead, int64_t pace) {
+  const int64_t out_stride = block.out_stride;
+  const int64_t first = row * out_stride + strip.column;
+  Vec sums[kRows][kVectors];
+  Vec spilled[kRows][kVectors];
+  if (HWY_UNLIKELY(strip.resumes)) {
+    ReadSums(block.out + first, out_stride, kRows, strip.columns, spilled[0]);
+    PTERON_EACH_SUM(r, v) sums[r][v] = spilled[r][v];
+  } else {
+    PTERON_EACH_SUM(r, v) sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
+  }
+  // A strip touches too little of each row for the CPU to see what is coming.
+  const auto fetch = [&](const float* rows) {
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(rows, out_stride)) {
+      PTERON_UNROLL for (int v = 0; v < kVectors; v += kVectorsPerPanel)
+          __builtin_prefetch(rows + v * kLanes);
+    }
+  };
+  fetch(block.out + first);
+  if (strip.residual != nullptr) fetch(strip.residual + first);
 
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;
-  const float* right =
-      block.right + tile.column / kPanelWidth * panel_stride + tile.depth_begin * depth_stride;
-  const int64_t ahead =
-      reinterpret_cast<intptr_t>(tile.prefetch) - reinterpret_cast<intptr_t>(right);
-  for (int64_t segment = tile.first_segment; segment * block.segment_length < tile.depth_end;
-       ++segment) {
+  const float* right = strip.right;
+  int64_t k = strip.skipped;
+  for (int64_t segment = strip.first_segment, rest = strip.depth; rest > 0; ++segment, k = 0) {
     const float* left[kRows];
-    PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
-      left[r] = block.row_table != nullptr ? block.row_table[segment * block.rows + tile.row + r]
-                                           : block.left + (tile.row + r) * block.left_stride;
+    if (block.row_table != nullptr) {
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] =
+          block.row_table[segment * block.rows + row + r];
+    } else {
+      const float* start = block.left + row * block.left_stride;
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(start, block.left_stride)) left[r] =
+          start;
     }
-    const int64_t start = segment * block.segment_length;
-    const int64_t end = std::min(block.segment_length, tile.depth_end - start);
-    for (int64_t k = std::max<int64_t>(tile.depth_begin - start, 0); k < end; ++k) {
-      __builtin_prefetch(reinterpret_cast<const char*>(right) + ahead, 0, 2);
+    const int64_t end = std::min(block.segment_length, k + rest);
+    rest -= end - k;
+    do {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += pace;
       Vec weights[kVectors];
       PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
         weights[v] = hn::LoadU(
@@ -78,83 +119,138 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Tile& tile) {
       }
       PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vec x = Splat(left[r][k]);
-        PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
-        }
+        PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+            hn::MulAdd(x, weights[v], sums[r][v]);
       }
       right += depth_stride;
-    }
+    } while (++k < end);
   }
 
-  const bool last = tile.depth_end == block.segments * block.segment_length;
-  const InlineClamp clamp(last ? block.activation : Activation());
-  const float* const residual =
-      last && block.residual != nullptr ? block.residual + first : nullptr;
-  PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
-    PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = r * out_stride + v * kLanes;
-      // Only the last panel can be short.
-      const int64_t lanes = v < kVectors - kVectorsPerPanel ? kLanes : columns - v * kLanes;
-      Vec sum = sums[r][v];
-      if (residual != nullptr) sum = hn::Add(sum, LoadUpTo(residual + at, lanes));
-      StoreUpTo(ClampTo(sum, Splat(clamp.low), Splat(clamp.high)), out + at, lanes);
+  float* out = block.out + first;
+  if (HWY_UNLIKELY(strip.columns < kVectors * kLanes)) {
+    PTERON_EACH_SUM(r, v) spilled[r][v] = sums[r][v];
+    return FinishShortTile(spilled[0], kRows, strip.columns, strip.clamp,
+                           strip.residual == nullptr ? nullptr : strip.residual + first, out,
+                           out_stride);
+  }
+  if (strip.residual != nullptr) {
+    const float* residual = strip.residual + first;
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(residual, out_stride)) {
+      PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          hn::Add(sums[r][v], hn::LoadU(kFloats, residual + v * kLanes));
     }
   }
-  if (clamp.needs_pass) {
-    for (int r = 0; r < kRows; ++r) {
-      float* const row = out + r * out_stride;
-      Activate(block.activation, row, row, std::min(columns, kPanels * kPanelWidth));
-    }
+  const Vec low = Splat(strip.clamp.low);
+  const Vec high = Splat(strip.clamp.high);
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(out, out_stride)) {
+    PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
+        hn::StoreU(ClampTo(sums[r][v], low, high), kFloats, out + v * kLanes);
   }
 }
 
-template <int kRows = kTileRows, int kPanels = kTilePanels>
-HWY_INLINE void ComputeTileOfSize(int64_t rows, int64_t panels, const GemmBlock& block,
-                                  const Tile& tile) {
-  if constexpr (kPanels > 1) {
-    if (panels < kPanels) return ComputeTileOfSize<kRows, kPanels - 1>(rows, panels, block, tile);
-  }
+#undef PTERON_EACH_SUM
+
+using TileFunction = void (*)(const GemmBlock&, const Strip&, int64_t, const char*, int64_t);
+
+// A block of few rows takes wider strips, to have enough sums in flight.
+constexpr int WidestStrip(int64_t rows) {
+  if (kLanes != 8 || rows > 3) return kTileVectors;
+  return rows == 1 ? 8 : 4;
+}
+
+template <int kRows = kTileRows, int kVectors = kTileVectors>
+HWY_INLINE TileFunction TileOfSize(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return ComputeTileOfSize<kRows - 1, kPanels>(rows, panels, block, tile);
+    if (rows < kRows) return TileOfSize<kRows - 1, kVectors>(rows, vectors);
   }
-  ComputeTile<kRows, kPanels>(block, tile);
+  if (vectors > kTileVectors) return ComputeTile<kRows, WidestStrip(kRows)>;
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return TileOfSize<kRows, kVectors - 1>(rows, vectors);
+  }
+  return ComputeTile<kRows, kVectors>;
 }
 
-// All rows against one strip of weights. The first tiles each fetch a panel of the next strip, so
-// that weights arrive from memory while the arithmetic goes on.
-void ComputeStrip(const GemmBlock& block, Tile tile, const float* next_strip) {
-  const int64_t panels = (block.columns - tile.column + kPanelWidth - 1) / kPanelWidth;
-  const int64_t tiles = (block.rows + kTileRows - 1) / kTileRows;
-  const float* const own = block.right + tile.column / kPanelWidth * block.panel_stride +
-                           tile.depth_begin * block.depth_stride;
-  // Rows are spread evenly, since a tile of one or two cannot keep the multipliers busy.
-  const int64_t fewest_rows = block.rows / tiles;
-  const int64_t taller_tiles = block.rows % tiles;
-  for (int64_t i = 0; i < tiles; ++i) {
-    const int64_t rows = fewest_rows + (i < taller_tiles ? 1 : 0);
-    tile.prefetch = i < kTilePanels && tiles > 1 ? next_strip + i * block.panel_stride : own;
-    ComputeTileOfSize(rows, panels, block, tile);
-    tile.row += rows;
+// Rows are spread evenly over the tiles, since one or two cannot keep the multipliers busy. Each
+// tile fetches a share of the next strip, so that weights arrive from memory at an even pace.
+class Tiling {
+ public:
+  explicit Tiling(const GemmBlock& block)
+      : block_(block),
+        tiles_((block.rows + kTileRows - 1) / kTileRows),
+        fewest_rows_(block.rows / tiles_),
+        taller_tiles_(block.rows % tiles_),
+        shares_(std::clamp<int64_t>(tiles_ / kPanels, 1, 16)),
+        pace_(tiles_ == 1 ? 0 : (kCacheLine + shares_ - 1) / shares_) {}
+
+  void ComputeStrip(const Strip& strip, int64_t vectors, const float* next) const {
+    const TileFunction shorter = TileOfSize(fewest_rows_, vectors);
+    const TileFunction taller = taller_tiles_ > 0 ? TileOfSize(fewest_rows_ + 1, vectors) : nullptr;
+    for (int64_t i = 0, row = 0; i < tiles_; row += fewest_rows_ + (i++ < taller_tiles_ ? 1 : 0)) {
+      const int64_t pace = i < shares_ * kPanels ? pace_ : 0;
+      const char* const ahead =
+          reinterpret_cast<const char*>(next + i % kPanels * block_.panel_stride) +
+          i / kPanels * pace * strip.depth;
+      (i < taller_tiles_ ? taller : shorter)(block_, strip, row, ahead, pace);
+    }
   }
-}
+
+ private:
+  static constexpr int64_t kPanels = kTileVectors / kVectorsPerPanel;
+
+  const GemmBlock& block_;
+  int64_t tiles_;
+  int64_t fewest_rows_;
+  int64_t taller_tiles_;
+  int64_t shares_;
+  int64_t pace_;
+};
 
 void ComputeBlock(const GemmBlock& block) {
+  if (block.rows == 0) return;
   const int64_t depth = block.segments * block.segment_length;
   // With a single tile of rows no weight is used twice, so there is nothing to keep in cache.
   const int64_t passes = block.rows <= kTileRows
                              ? 1
                              : std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
-  Tile tile;
-  for (; block.rows > 0 && tile.column < block.columns; tile.column += kTileColumns) {
-    const float* const strip = block.right + tile.column / kPanelWidth * block.panel_stride;
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      tile.depth_begin = depth * pass / passes;
-      tile.depth_end = depth * (pass + 1) / passes;
-      tile.first_segment = pass == 0 ? 0 : tile.depth_begin / block.segment_length;
-      ComputeStrip(block, tile,
-                   pass + 1 < passes ? strip + tile.depth_end * block.depth_stride
-                                     : strip + kTilePanels * block.panel_stride);
+  const int64_t pass_depth = passes == 1 ? depth : (depth + passes - 1) / passes;
+  const Tiling tiling(block);
+  const InlineClamp clamp(block.activation);
+  Strip strip;
+  for (int64_t activated = 0; strip.column < block.columns;) {
+    const int64_t rest = block.columns - strip.column;
+    const int64_t widest = WidestStrip(block.rows) * kLanes;
+    const int64_t columns = rest >= widest ? widest : std::min(rest, kTileVectors * kLanes);
+    const int64_t vectors = (columns + kLanes - 1) / kLanes;
+    const float* const weights = block.right + strip.column / kPanelWidth * block.panel_stride;
+    strip.columns = columns;
+    for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {
+      hn::StoreU(LoadUpTo(block.bias + strip.column + c, columns - c), kFloats, strip.bias + c);
     }
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const int64_t begin = pass * pass_depth;
+      const bool is_last = pass + 1 == passes;
+      strip.resumes = pass > 0;
+      strip.first_segment = pass == 0 ? 0 : begin / block.segment_length;
+      strip.skipped = begin - strip.first_segment * block.segment_length;
+      strip.depth = std::min(pass_depth, depth - begin);
+      strip.right = weights + begin * block.depth_stride;
+      strip.residual = is_last ? block.residual : nullptr;
+      strip.clamp = is_last ? clamp : InlineClamp(Activation());
+      tiling.ComputeStrip(strip, vectors,
+                          is_last ? weights + columns / kPanelWidth * block.panel_stride
+                                  : strip.right + strip.depth * block.depth_stride);
+    }
+    strip.column += columns;
+    if (!clamp.needs_pass ||
+        (strip.column - activated < kColumnsPerActivation && strip.column < block.columns))
+      continue;
+    const bool is_dense = strip.column - activated == block.out_stride;
+    for (int64_t row = 0; row < (is_dense ? 1 : block.rows); ++row) {
+      float* const results = block.out + row * block.out_stride + activated;
+      Activate(block.activation, results, results,
+               (strip.column - activated) * (is_dense ? block.rows : 1));
+    }
+    activated = strip.column;
   }
 }
 

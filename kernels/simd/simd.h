@@ -60,6 +60,32 @@ struct WindowBlock {
 // The weights are [taps, channels]; the bias is optional.
 void WindowWeightedSum(const WindowBlock& block, const float* weights, const float* bias,
                        Activation activation);
+// One output line of a depthwise convolution, with a window that DepthwiseLineFits. Neighbouring
+// outputs share their loads, and the sums are those of WindowWeightedSum.
+struct DepthwiseLine {
+  static constexpr int64_t kMostRows = 7;
+
+  const float* rows[kMostRows] = {};  // the input lines of the window; null for padding
+  int64_t row_count = 0;
+  int64_t kernel_width = 0;
+  int64_t stride = 0;
+  int64_t pad_left = 0;
+  int64_t in_width = 0;
+  int64_t out_width = 0;
+  int64_t channels = 0;
+  const float* zeros = nullptr;  // one for each channel
+  const float* weights = nullptr;
+  const float* bias = nullptr;  // optional
+  Activation activation;
+  float* out = nullptr;
+};
+constexpr bool DepthwiseLineFits(int64_t rows, int64_t width, int64_t stride) {
+  return rows <= DepthwiseLine::kMostRows &&
+         (stride == 1 ? width == 3 || width == 5 || width == 7
+                      : stride == 2 && (width == 3 || width == 5));
+}
+void Depthwise(const DepthwiseLine& line);
+
 void WindowSum(const WindowBlock& block);
 void WindowMax(const WindowBlock& block);
 

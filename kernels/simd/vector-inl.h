@@ -59,8 +59,13 @@ HWY_INLINE void ForVectors(int64_t count, Body body) {
 
 // NaN stays NaN.
 HWY_INLINE Vec ClampTo(Vec x, Vec low, Vec high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, x));
+#else
   x = hn::IfThenElse(hn::Lt(x, low), low, x);
   return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
 }
 
 // The coefficients start with the highest power.

@@ -72,6 +72,60 @@ void WeightedSumBlock(const WindowBlock& block, const float* weights, const floa
   if (clamp.needs_pass) Activate(activation, block.out, block.out, block.pixels * block.channels);
 }
 
+template <int kWidth, int kStride>
+HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
+  constexpr int kPixels = 7;
+  constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
+  const int64_t channels = line.channels;
+  const int64_t rows = line.row_count;
+  const float* const bias = line.bias;
+  const float* const all_weights = line.weights;
+  const InlineClamp clamp(line.activation);
+  for (int64_t first = 0; first < line.out_width; first += kPixels) {
+    const float* pixels[DepthwiseLine::kMostRows][kColumns];
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t width = line.rows[row] == nullptr ? 0 : line.in_width;
+      PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
+        const int64_t x = first * kStride - line.pad_left + j;
+        pixels[row][j] = x >= 0 && x < width ? line.rows[row] + x * channels : line.zeros;
+      }
+    }
+    const int64_t count = line.out_width - first;
+    float* const out = line.out + first * channels;
+    ForVectors(
+        channels, [&](int64_t c, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+          Vec sums[kPixels];
+          PTERON_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] =
+              bias == nullptr ? Splat(0) : LoadUpTo(bias + c, lanes);
+          _Pragma("GCC unroll 1") for (int64_t row = 0; row < rows; ++row) {
+            Vec weights[kWidth];
+            PTERON_UNROLL for (int w = 0; w < kWidth; ++w) weights[w] =
+                LoadUpTo(all_weights + (row * kWidth + w) * channels + c, lanes);
+            _Pragma("GCC unroll 32") for (int j = 0; j < kColumns; ++j) {
+              const Vec x = LoadUpTo(pixels[row][j] + c, lanes);
+              PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
+                const int w = j - p * kStride;
+                if (w >= 0 && w < kWidth) sums[p] = hn::MulAdd(x, weights[w], sums[p]);
+              }
+            }
+          }
+          PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
+            if (p < count)
+              StoreUpTo(ClampTo(sums[p], Splat(clamp.low), Splat(clamp.high)),
+                        out + p * channels + c, lanes);
+          }
+        });
+  }
+  if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
+}
+
+void ConvolveAnyLine(const DepthwiseLine& line) {
+  if (line.kernel_width == 7) return ConvolveLine<7, 1>(line);
+  if (line.kernel_width == 5)
+    return line.stride == 1 ? ConvolveLine<5, 1>(line) : ConvolveLine<5, 2>(line);
+  line.stride == 1 ? ConvolveLine<3, 1>(line) : ConvolveLine<3, 2>(line);
+}
+
 void SumBlock(const WindowBlock& block) { CombineBlock<Combine::kSum>(block, {}); }
 void MaxBlock(const WindowBlock& block) { CombineBlock<Combine::kMax>(block, {}); }
 
@@ -82,6 +136,7 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(WeightedSumBlock);
+HWY_EXPORT(ConvolveAnyLine);
 HWY_EXPORT(SumBlock);
 HWY_EXPORT(MaxBlock);
 
@@ -90,6 +145,7 @@ void WindowWeightedSum(const WindowBlock& block, const float* weights, const flo
   HWY_DYNAMIC_DISPATCH(WeightedSumBlock)(block, weights, bias, activation);
 }
 
+void Depthwise(const DepthwiseLine& line) { HWY_DYNAMIC_DISPATCH(ConvolveAnyLine)(line); }
 void WindowSum(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(SumBlock)(block); }
 void WindowMax(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(MaxBlock)(block); }
 

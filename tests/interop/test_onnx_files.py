@@ -141,6 +141,16 @@ def test_dimensions_can_be_free_bounded_or_fixed(tmp_path):
     assert "'z'" in refusal_of(model, tmp_path, "--shape=z=1")
 
 
+def test_sizes_do_not_grow_through_a_chain_of_reshapes(tmp_path):
+    layer = "s{i} = Shape(x{i}) f{i} = Flatten<axis=0>(x{i}) x{j} = Reshape(f{i}, s{i})"
+    layers = " ".join(layer.format(i=i, j=i + 1) for i in range(12))
+    graph = f"""g (float[1, a] x, float[1, b] p, float[c] q) => (float[1, n] x12) {{
+        start = Shape(q) cut = Slice(p, start, end, axis) x0 = Add(x, cut) {layers} }}"""
+    convert(parse_model(graph, end=np.array([2**62]), axis=np.array([1])), tmp_path)
+    said = pteron("convert", tmp_path / "model.onnx", "-o", tmp_path / "out.pte")
+    assert "float32[1, broadcast(a, b - min(b, c))]" in said
+
+
 def test_a_shape_subgraph_becomes_expressions_that_stats_reports(tmp_path):
     model = parse_model(
         """g (float[a, b, 6] x) => (float[p, q] y) {

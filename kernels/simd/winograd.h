@@ -1,0 +1,69 @@
+// A 3 by 3 convolution as Winograd's F(4x4, 3x3): 36 products for each tile of 16 results, not 144.
+//
+// The weights are the ordinary packed ones. They are transformed a few at a time, in cache, just
+// before they are used, so neither the file nor the memory traffic grows.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/activation.h"
+
+namespace pteron::kernels::simd {
+
+inline constexpr int64_t kWinogradTile = 4;
+inline constexpr int64_t kWinogradPositions = 36;
+// The input channels that are taken at once, and the most output channels.
+inline constexpr int64_t kWinogradDepth = 64;
+inline constexpr int64_t kWinogradWidestStrip = 32;
+
+// Channels-last. Tiles are counted through the batch, row by row.
+struct WinogradLayer {
+  const float* input = nullptr;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t inputs = 0;
+  int64_t pad_top = 0;
+  int64_t pad_left = 0;
+  const float* zeros = nullptr;  // one for each input channel
+
+  const float* weights = nullptr;
+  const float* bias = nullptr;      // optional
+  const float* residual = nullptr;  // optional
+  Activation activation;
+
+  float* out = nullptr;
+  int64_t out_height = 0;
+  int64_t out_width = 0;
+  int64_t outputs = 0;
+};
+
+// The transformed inputs of some tiles, as [blocks of kWinogradDepth channels, position, tile,
+// channel].
+struct WinogradTiles {
+  int64_t first = 0;
+  int64_t count = 0;
+  float* data = nullptr;
+
+  // The extra cache line keeps the positions out of each other's cache sets.
+  int64_t position_stride() const { return count * kWinogradDepth + 16; }
+  int64_t Floats(int64_t inputs) const {
+    return (inputs + kWinogradDepth - 1) / kWinogradDepth * kWinogradPositions * position_stride();
+  }
+};
+
+// Fills in the tiles from `begin` to `end`, counted within `tiles`.
+void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
+                            int64_t end);
+
+// The output channels of one strip on this CPU.
+int64_t WinogradStripWidth();
+
+constexpr int64_t WinogradScratchFloats(int64_t tiles) {
+  return (6 * (kWinogradDepth + 1) + kWinogradPositions * (tiles + 1)) * kWinogradWidestStrip;
+}
+
+// Computes those tiles for the strip that starts at output channel `column`.
+void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
+                          int64_t end, int64_t column, float* scratch);
+
+}  // namespace pteron::kernels::simd

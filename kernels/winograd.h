@@ -1,0 +1,33 @@
+// Choosing Winograd's method for a convolution, and sharing its work among threads.
+#pragma once
+
+#include "kernels/kernel.h"
+#include "kernels/simd/winograd.h"
+#include "kernels/window.h"
+
+namespace pteron::kernels {
+
+class Winograd {
+ public:
+  // For a convolution that is not transposed and has one group.
+  Winograd(const Window& window, int64_t outputs);
+
+  // Whether it fits the window and saves work. Neither the batch nor the threads have a say, so
+  // they cannot change a result.
+  bool pays() const;
+
+  ScratchSize scratch() const;
+  // The caller has set the layer's pointers and its activation. `shared` is its part of the
+  // scratch.
+  void Run(const Call& call, simd::WinogradLayer layer, float* shared) const;
+
+ private:
+  int64_t TileBytes(int64_t count) const;
+
+  const Window& window_;
+  int64_t outputs_;
+  int64_t tiles_per_image_;
+  int64_t tiles_;
+};
+
+}  // namespace pteron::kernels

@@ -1,0 +1,144 @@
+// Each way to compute a convolution against plain loops, on every instruction set and thread count.
+#include <cmath>
+
+#include "kernels/simd/simd.h"
+#include "kernels/steps.h"
+#include "pteron/thread_pool.h"
+#include "tests/support.h"
+#include "threadpool/team.h"
+
+namespace pteron::kernels {
+namespace {
+
+using test::Must;
+using test::RandomFloats;
+
+struct Layer {
+  int64_t batch, height, width, inputs;
+  int64_t outputs;  // 0 for a depthwise layer
+  int64_t kernel, stride, pad_before, pad_after;
+
+  int64_t channels() const { return outputs == 0 ? inputs : outputs; }
+  int64_t Size(int64_t input) const {
+    return (input + pad_before + pad_after - kernel) / stride + 1;
+  }
+};
+
+class Convolution {
+ public:
+  explicit Convolution(const Layer& layer)
+      : l_(layer),
+        shape_{l_.batch, l_.Size(l_.height), l_.Size(l_.width), l_.channels()},
+        x_(RandomFloats(l_.batch * l_.height * l_.width * l_.inputs, 1)),
+        weights_(
+            RandomFloats(std::max<int64_t>(l_.outputs, 1) * l_.kernel * l_.kernel * l_.inputs, 2)),
+        bias_(RandomFloats(l_.channels(), 3)),
+        residual_(RandomFloats(shape_.element_count(), 4)) {}
+
+  std::vector<float> Run(int threads, bool with_residual) {
+    std::vector<float> result(shape_.element_count(), NAN);
+    const int64_t taps = l_.kernel * l_.kernel;
+    const Tensor x = TensorOf(x_, {l_.batch, l_.height, l_.width, l_.inputs});
+    const Tensor weights =
+        TensorOf(weights_,
+                 l_.outputs == 0 ? Shape{taps, l_.inputs} : Shape{1, l_.outputs, taps * l_.inputs});
+    const Tensor bias = TensorOf(bias_, {l_.channels()});
+    const Tensor residual = TensorOf(residual_, shape_);
+    Tensor out = TensorOf(result, shape_);
+    const double leaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
+    const Shape lists[] = {{l_.kernel, l_.kernel},
+                           {l_.stride, l_.stride},
+                           {l_.pad_before, l_.pad_before, l_.pad_after, l_.pad_after},
+                           {1, 1}};
+    const Steps::Arguments given = {x,
+                                    weights,
+                                    bias,
+                                    with_residual ? StepArgument(residual) : std::nullopt,
+                                    std::span<const double>(leaky),
+                                    lists[0],
+                                    lists[1],
+                                    lists[2],
+                                    lists[3],
+                                    false};
+    const std::vector<Argument> arguments(given.begin(), given.end());
+    const std::array outputs = {&out};
+    const Kernel& kernel =
+        *FindKernel(l_.outputs == 0 ? "pteron::depthwise_convolution" : "pteron::convolution");
+    Call plan = Call::ForPlanning(arguments, outputs);
+    Must(kernel.function(plan));
+    // Exactly as large as declared, so that a sanitizer sees an overrun.
+    struct alignas(64) Line {
+      std::byte bytes[64];
+    };
+    std::vector<Line> scratch(plan.scratch_size().Total(threads) / 64);
+    const auto pool = Must(ThreadPool::Create({.threads = threads}));
+    const Team team(*pool, threads);
+    Call run = Call::ForRunning(arguments, outputs, team, plan.scratch_size(), scratch[0].bytes);
+    Must(kernel.function(run));
+    return result;
+  }
+
+  double Plainly(int64_t i, bool with_residual) const {
+    const int64_t channel = i % shape_[3];
+    const int64_t pixel = i / shape_[3];
+    double sum = bias_[channel] + (with_residual ? double{residual_[i]} : 0);
+    for (int64_t tap = 0; tap < l_.kernel * l_.kernel; ++tap) {
+      const int64_t y = pixel / shape_[2] % shape_[1] * l_.stride - l_.pad_before + tap / l_.kernel;
+      const int64_t x = pixel % shape_[2] * l_.stride - l_.pad_before + tap % l_.kernel;
+      if (y < 0 || y >= l_.height || x < 0 || x >= l_.width) continue;
+      const float* in =
+          &x_[((pixel / shape_[2] / shape_[1] * l_.height + y) * l_.width + x) * l_.inputs];
+      if (l_.outputs == 0) sum += double{in[channel]} * weights_[tap * l_.inputs + channel];
+      for (int64_t c = 0; l_.outputs > 0 && c < l_.inputs; ++c)
+        sum += double{in[c]} * weights_[(channel * l_.kernel * l_.kernel + tap) * l_.inputs + c];
+    }
+    return sum < 0 ? sum / 4 : sum;
+  }
+
+ private:
+  static Tensor TensorOf(std::vector<float>& values, const Shape& shape) {
+    return {DType::kFloat32, Layout::kRowMajor, shape, values.data()};
+  }
+
+  Layer l_;
+  Shape shape_;
+  std::vector<float> x_, weights_, bias_, residual_;
+};
+
+constexpr Layer kLayers[] = {
+    // Winograd: shared tiles and blocks of tiles, with short strips and several blocks of depth.
+    {1, 15, 14, 70, 43, 3, 1, 1, 1},
+    {2, 26, 24, 33, 48, 3, 1, 0, 2},
+    // In place, as patches, and through a row table.
+    {2, 5, 7, 20, 30, 1, 1, 0, 0},
+    {1, 19, 21, 3, 17, 7, 2, 3, 2},
+    {1, 3, 2, 1, 5, 5, 1, 4, 4},
+    {1, 9, 9, 16, 20, 3, 2, 1, 1},
+    // Depthwise, by lines and through a row table.
+    {2, 9, 17, 21, 0, 3, 1, 1, 1},
+    {1, 9, 17, 8, 0, 3, 2, 0, 1},
+    {1, 6, 9, 40, 0, 5, 1, 2, 2},
+    {1, 11, 20, 3, 0, 5, 2, 2, 1},
+    {1, 8, 8, 19, 0, 7, 1, 3, 3},
+    {1, 9, 9, 19, 0, 4, 3, 1, 1},
+};
+
+TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
+  for (const std::string_view target : simd::AvailableTargets()) {
+    ASSERT_TRUE(simd::ForceTarget(target));
+    for (const Layer& layer : kLayers) {
+      SCOPED_TRACE(Text(target, ", layer ", &layer - kLayers));
+      const bool with_residual = (&layer - kLayers) % 2 == 0;
+      Convolution convolution(layer);
+      const std::vector<float> result = convolution.Run(1, with_residual);
+      const float largest = std::ranges::max(result);
+      for (int64_t i = 0; i < std::ssize(result); ++i)
+        ASSERT_NEAR(result[i], convolution.Plainly(i, with_residual), 1e-5 * largest) << i;
+      EXPECT_EQ(convolution.Run(5, with_residual), result);
+    }
+  }
+  simd::ForceTarget("");
+}
+
+}  // namespace
+}  // namespace pteron::kernels
