@@ -71,7 +71,9 @@ class Conversion {
  private:
   schema::Method MethodOf(Graph& graph, const std::string& name) {
     ReportExpressions(graph, report_);
-    for (const Pass& pass : StandardPasses()) Time(pass.name, &graph, [&] { pass.run(graph); });
+    const std::span<const Pass> passes = StandardPasses();
+    for (const Pass& pass : options_.optimize ? passes : passes.first(1))
+      Time(pass.name, &graph, [&] { pass.run(graph); });
     schema::Method method;
     Signature signature;
     Time("plan and encode", &graph, [&] {

@@ -102,9 +102,7 @@ bool ProvablyLessEqual(Expr a, Expr b) {
 }
 
 Expr Min(Expr a, Expr b) {
-  // Sizes are never negative, even where their ranges cannot show that.
-  const Range range{std::max<int64_t>(std::min(a.range().min, b.range().min), 0),
-                    std::min(a.range().max, b.range().max)};
+  const Range range{std::min(a.range().min, b.range().min), std::min(a.range().max, b.range().max)};
   return Choose(Operation::kMin, a, b, range, ProvablyLessEqual);
 }
 
@@ -117,7 +115,8 @@ Expr Max(Expr a, Expr b) {
 Expr Clamp(Expr value, Expr low, Expr high) { return Min(Max(value, low), high); }
 
 Expr Broadcast(Expr a, Expr b) {
-  const Range range{std::min(a.range().min, b.range().min),
+  // Sizes are never negative, even where their ranges cannot show that.
+  const Range range{std::max<int64_t>(std::min(a.range().min, b.range().min), 0),
                     std::max({a.range().max, b.range().max, int64_t{0}})};
   return Choose(Operation::kBroadcast, a, b, range, [](Expr x, Expr y) {
     return y == 1 || (!x.range().Contains(1) && !y.is_constant()) || IsCutOf(y, x);

@@ -13,12 +13,26 @@ function(pteron_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
+add_library(pteron_fuzz_targets OBJECT fuzz/targets.cc)
+pteron_configure(pteron_fuzz_targets)
+target_link_libraries(pteron_fuzz_targets PUBLIC pteron_tools)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(pteron_fuzzer fuzz/fuzzer.cc)
+  pteron_configure(pteron_fuzzer)
+  target_link_libraries(pteron_fuzzer PRIVATE pteron_fuzz_targets pteron_tools -fsanitize=fuzzer)
+endif()
+
+add_library(pteron_c_api_pins OBJECT c_api_pins.c)
+target_include_directories(pteron_c_api_pins PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(pteron_c_api_pins PRIVATE -Werror)
+
 pteron_test(pteron_tests
-  SOURCES converter/builder_test.cc cord/cord_test.cc executor/c_api_test.cc
+  SOURCES compatibility_test.cc fuzz/replay_test.cc
+          converter/builder_test.cc cord/cord_test.cc executor/c_api_test.cc
           executor/memory_plan_test.cc executor/program_test.cc executor/session_test.cc
           kernels/convolution_test.cc kernels/simd_test.cc
           loader/damage_test.cc shape/expr_test.cc
-  LIBRARIES pteron::converter)
+  LIBRARIES pteron_c_api_pins pteron_fuzz_targets pteron_tools)
 pteron_test(pteron_thread_tests
   SOURCES executor/concurrency_test.cc threadpool/linux_test.cc threadpool/pool_test.cc
   LIBRARIES pteron::runtime)

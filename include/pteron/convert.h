@@ -43,6 +43,9 @@ struct ConvertOptions {
   // If the input is a program, the .ptd files that hold its external tensors.
   std::vector<Source> data;
   Progress progress;
+  // Without it, operators are not fused or moved: slower, but a way to tell whether a pass is at
+  // fault.
+  bool optimize = true;
 };
 
 struct ConvertReport {

@@ -121,6 +121,9 @@ void AddConvert(CLI::App& program, Command& chosen) {
   AddText(app, "--external-weights", "FILE.ptd", flags.options.external_weights,
           "Put the weights in a file of their own");
   AddList(app, "--data", "FILE.ptd", flags.data, "The external tensors, if IN is a program");
+  app.add_flag_callback(
+      "--no-optimize", [&flags] { flags.options.optimize = false; },
+      "Do not fuse or move operators");
   app.add_flag("--stats", flags.stats, "Report each pass's time and the shape expressions");
 }
 

@@ -50,6 +50,11 @@ Signature InspectedMethod::signature() const {
 
 absl::StatusOr<std::unique_ptr<const Subject>> OpenSubject(const std::string& path) {
   PTERON_ASSIGN_OR_RETURN(const SharedBytes bytes, MapFile(path));
+  return OpenSubject(bytes, path);
+}
+
+absl::StatusOr<std::unique_ptr<const Subject>> OpenSubject(const SharedBytes& bytes,
+                                                           const std::string& path) {
   auto subject = std::make_unique<Subject>();
   subject->name = Printable(path);
   if (converter::IsWeightFormat(schema::DetectFormat(bytes.bytes))) {

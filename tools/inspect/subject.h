@@ -46,5 +46,7 @@ struct Subject {
 
 // Reads no weight.
 absl::StatusOr<std::unique_ptr<const Subject>> OpenSubject(const std::string& path);
+absl::StatusOr<std::unique_ptr<const Subject>> OpenSubject(const SharedBytes& bytes,
+                                                           const std::string& path);
 
 }  // namespace pteron::tools

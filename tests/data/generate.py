@@ -1,0 +1,125 @@
+"""Writes the sample files, and with a version the files that later releases must still open.
+
+Usage: generate.py [VERSION]. The files of a released version are never written again.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent
+sys.path[:0] = [str(FOLDER.parent / "interop"), str(FOLDER.parents[1] / "benchmarks")]
+
+import gguf
+import numpy as np
+import onnx
+import safetensors.numpy
+import torch
+
+import stock_models
+from exporting import to_numpy
+from harness import DIGITS, normal, parse_model, pteron, reference
+
+SMALL = """g (float[n, 2, 4, 4] x) => (float[n, 3] y) {
+    c = Conv<pads=[1, 1, 1, 1]>(x, filter) r = Relu(c) p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(r)
+    f = Flatten(p) l = Gemm(f, weights, bias) y = Softmax(l) }"""
+# Control flow, a recurrent layer, attention, and a size that depends on data.
+VARIED = """g (float[n, 2, 4, 4] x) => (float[m] y) {
+    s = ReduceMean<keepdims=0>(x) positive = Greater(s, zero)
+    b = If(positive) <then_branch = t () => (float[n, 2, 4, 4] u) { u = Tanh(x) }, else_branch = e () => (float[n, 2, 4, 4] v) { v = Neg(x) }>
+    d = Conv<group=2, pads=[1, 1, 1, 1]>(b, depthwise) z = LayerNormalization(d, gain)
+    k = Transpose<perm=[0, 1, 3, 2]>(z) q = MatMul(z, k) w = Softmax(q) a = MatMul(w, z)
+    rows = Reshape(a, sizes) h = LSTM<hidden_size=2>(rows, input_weights, hidden_weights)
+    l = Loop(two, "", h) <body = body (int64 i, bool go, float[p, 1, 2, 2] old) => (bool more, float[p, 1, 2, 2] new) { more = Identity(go) new = Add(old, old) }>
+    flat = Reshape(l, all) keep = Greater(flat, zero) y = Compress(flat, keep) }"""
+
+
+class Counter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(1, 2, 4, 4))
+
+    def forward(self, x):
+        return self.total.add_(x).sin()
+
+
+def small():
+    return parse_model(SMALL, filter=normal(3, 2, 3, 3), weights=normal(12, 3), bias=normal(3))
+
+
+def varied():
+    return parse_model(
+        VARIED,
+        zero=np.float32(0),
+        two=np.int64(2),
+        depthwise=normal(2, 1, 3, 3),
+        gain=normal(4),
+        sizes=np.array([-1, 2, 4]),
+        all=np.array([-1]),
+        input_weights=normal(1, 8, 4),
+        hidden_weights=normal(1, 8, 2),
+    )
+
+
+def write_samples(folder):
+    onnx.save(small(), folder / "small.onnx")
+    onnx.save(varied(), folder / "varied.onnx")
+    pteron("convert", folder / "varied.onnx", "-o", folder / "varied.pte")
+    for backend in ["native", "portable", "xnnpack"]:
+        pteron(
+            "convert",
+            folder / "small.onnx",
+            "-o",
+            folder / f"{backend}.pte",
+            "--dim=n=1:3",
+            "--backend",
+            backend,
+        )
+    np.save(folder / "array.npy", normal(2, 3))
+    safetensors.numpy.save_file(
+        {"a": normal(2, 3), "b": np.arange(3)}, folder / "two.safetensors", {"key": "value"}
+    )
+    pteron("convert", folder / "two.safetensors", "-o", folder / "two.ptd")
+    writer = gguf.GGUFWriter(folder / "one.gguf", "sample")
+    writer.add_array("list", ["a", "b"])
+    writer.add_tensor("a", normal(2, 4))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_release(folder, samples):
+    x = normal(2, 2, 4, 4)
+    np.save(folder / "input.npy", x)
+    for name, model in [("small", small()), ("varied", varied())]:
+        np.save(folder / f"{name}.npy", reference(model).run(None, {"x": x})[0])
+    shutil.copy(samples / "varied.pte", folder / "varied-native.pte")
+    for backend in ["native", "portable", "xnnpack"]:
+        shutil.copy(samples / f"{backend}.pte", folder / f"small-{backend}.pte")
+        pteron(
+            "convert",
+            samples / "small.onnx",
+            "-o",
+            folder / f"small-{backend}-external.pte",
+            "--dim=n=1:3",
+            "--backend",
+            backend,
+            "--external-weights",
+            folder / f"small-{backend}-external.ptd",
+        )
+    model = Counter()
+    model.total = torch.zeros(x.shape)
+    exported = stock_models.write(folder / "stock.tmp", (model, (torch.from_numpy(x),), None))
+    pteron("convert", exported, "-o", folder / "counter-native.pte")
+    exported.unlink()
+    np.save(folder / "counter.npy", to_numpy(torch.from_numpy(2 * x).sin())[0])
+    pteron("convert", DIGITS / "digits.onnx", "-o", folder / "digits-native.pte")
+
+
+if __name__ == "__main__":
+    (FOLDER / "samples").mkdir(exist_ok=True)
+    write_samples(FOLDER / "samples")
+    for version in sys.argv[1:]:
+        (FOLDER / version).mkdir()
+        write_release(FOLDER / version, FOLDER / "samples")

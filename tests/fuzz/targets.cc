@@ -1,0 +1,120 @@
+#include "tests/fuzz/targets.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "converter/error.h"
+#include "converter/lift/lift.h"
+#include "converter/native/lower.h"
+#include "converter/onnx/import.h"
+#include "converter/passes/passes.h"
+#include "executor/native_method.h"
+#include "executor/program_state.h"
+#include "pteron/session.h"
+#include "shape/expr_text.h"
+#include "shape/pool.h"
+#include "tools/inspect/dump.h"
+#include "tools/inspect/stored_tensors.h"
+#include "tools/npy.h"
+
+namespace pteron::test {
+namespace {
+
+constexpr int64_t kMostBytes = 1 << 18;
+
+// On the heap and of the exact size, so that a sanitizer sees a read past the end.
+SharedBytes Copy(Bytes bytes) {
+  const auto owner = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {*owner, owner};
+}
+
+bool Inspect(Bytes bytes) {
+  const auto subject = tools::OpenSubject(Copy(bytes), "input");
+  if (!subject.ok()) return false;
+  DumpText(**subject, true);
+  DumpJson(**subject, {.memory_plans = true});
+  for (const tools::StoredTensor& tensor : StoredTensorsOf(**subject)) {
+    if (tensor.bytes)
+      tensor.Elements().ForEachBlock(4096, [](Bytes) { return absl::OkStatus(); }).IgnoreError();
+  }
+  return true;
+}
+
+bool RunMethod(const Program& program, const std::string& name) {
+  absl::StatusOr<Session> session = Session::Create(
+      program,
+      {.method = name, .threads = 1, .memory_limit = 4 * kMostBytes, .iteration_limit = 20});
+  if (!session.ok()) return false;
+  const std::vector<std::byte> zeros(kMostBytes);
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<TensorView> inputs;
+  shapes.reserve(session->signature().inputs.size());
+  for (const TensorSpec& spec : session->signature().inputs) {
+    std::vector<int64_t>& shape = shapes.emplace_back();
+    for (const Dimension& dim : spec.shape)
+      shape.push_back(std::clamp<int64_t>(2, dim.min, dim.max));
+    if (CheckedByteSize(spec.dtype, shape).value_or(kMostBytes) >= kMostBytes) return false;
+    inputs.push_back({spec.dtype, shape, zeros.data()});
+  }
+  return session->Run(inputs).ok() && session->Run(inputs).ok();
+}
+
+bool LoadAndRun(Bytes bytes) {
+  const SharedBytes file = Copy(bytes);
+  const absl::StatusOr<Program> program = Program::Open(Source::Memory(file.bytes, file.owner));
+  if (!program.ok()) return false;
+  program->metadata();
+  return std::ranges::count_if(program->method_names(), [&](const std::string& name) {
+           return RunMethod(*program, name);
+         }) > 0;
+}
+
+// Nothing is written: the output is never committed.
+bool ConvertGraph(absl::FunctionRef<void(converter::Graph&)> import) {
+  return converter::Catch([&] {
+           converter::Graph graph;
+           import(graph);
+           for (const converter::Pass& pass : converter::StandardPasses()) pass.run(graph);
+           converter::Output output = converter::Check(converter::Output::Create(
+               std::filesystem::temp_directory_path() / "pteron-fuzz", "", {}));
+           LowerGraph(graph, output);
+         })
+      .ok();
+}
+
+bool ImportOnnx(Bytes bytes) {
+  return ConvertGraph([&](converter::Graph& graph) {
+    converter::onnx::Import(Copy(bytes), "absent/input", {}, graph);
+  });
+}
+
+bool Lift(Bytes bytes) {
+  const absl::StatusOr<ProgramFile> file = LoadProgramFile(Copy(bytes), "input");
+  const ExternalData data;
+  if (!file.ok() || file->methods.empty() || IsNativeMethod(file->methods[0]) ||
+      !PrepareMethod(*file, file->methods[0], data, {}).ok())
+    return false;
+  return ConvertGraph(
+      [&](converter::Graph& graph) { LiftMethod(*file, file->methods[0], data, graph); });
+}
+
+bool ParseShape(Bytes bytes) {
+  shape::Pool pool;
+  const absl::StatusOr<shape::Expr> expr = ParseExpr(AsText(bytes), pool);
+  return expr.ok() && !ToString(*expr).empty();
+}
+
+constexpr FuzzTarget kTargets[] = {
+    {"inspect", Inspect},  // .pte with its native and XNNPACK blobs, .ptd, safetensors and GGUF
+    {"run", LoadAndRun},
+    {"lift", Lift},
+    {"onnx", ImportOnnx},
+    {"npy", [](Bytes bytes) { return tools::ParseNpy(Copy(bytes).bytes).ok(); }},
+    {"shape", ParseShape},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+
+}  // namespace pteron::test

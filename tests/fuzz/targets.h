@@ -1,0 +1,18 @@
+// What the fuzzers do with their bytes. None may crash, whatever those are.
+#pragma once
+
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace pteron::test {
+
+struct FuzzTarget {
+  std::string_view name;
+  // Whether the bytes were accepted.
+  bool (*run)(Bytes bytes);
+};
+
+std::span<const FuzzTarget> FuzzTargets();
+
+}  // namespace pteron::test
