@@ -11,6 +11,8 @@ namespace pteron::test {
 
 std::string SourcePath(const std::string& relative) { return PTERON_SOURCE_DIR "/" + relative; }
 
+bool IsEmulated() { return std::getenv("PTERON_EMULATED") != nullptr; }
+
 std::string DigitsProgram() { return SourcePath("tests/data/0.1/digits-native.pte"); }
 
 std::string ReadAll(const std::string& path) {

@@ -62,6 +62,9 @@ std::string ErrorOf(const absl::StatusOr<T>& result) {
   return ErrorOf(result.status());
 }
 
+// Whether qemu-user runs the tests. It ignores limits on address space.
+bool IsEmulated();
+
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 inline constexpr bool kSanitized = true;
 #elif defined(__has_feature)

@@ -19,3 +19,11 @@ target_link_libraries(pteron PRIVATE pteron_tools CLI11::CLI11 nlohmann_json::nl
 set_target_properties(pteron PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Parsing flags takes no time to run, and a long time to optimise.
 set_source_files_properties(cli/command_line.cc cli/flag_values.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(PTERON_BUILD_TESTS)
+  add_executable(pteron_operator_table operator_table.cc)
+  pteron_configure(pteron_operator_table)
+  target_link_libraries(pteron_operator_table PRIVATE pteron::converter)
+  set_target_properties(pteron_operator_table PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()

@@ -126,7 +126,7 @@ TEST(Pool, AForkedChildCanRunAndDestroyIt) {
 }
 
 TEST(Pool, AThreadThatCannotBeCreatedIsAnError) {
-  if (kSanitized) GTEST_SKIP() << "sanitizers cannot run under a limit on address space";
+  if (kSanitized || IsEmulated()) GTEST_SKIP() << "it needs a limit on address space";
   EXPECT_EQ(
       ExitStatusOfChild([] {
         const rlimit limit{256 << 20, 256 << 20};
