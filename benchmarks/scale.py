@@ -169,10 +169,21 @@ def long_graphs(folder: Path) -> list[list[Any]]:
     short, long = graph(1000), graph(10000)
     rows = []
     for title, flags in [("dynamic", []), ("fixed", ["--dim=n=4"])]:
-        times = medians(
-            5, *(partial(convert, each, folder / "out.pte", *flags) for each in (short, long))
-        )
-        rows.append([f"Converting 50,000 nodes / 5,000, {title} shapes, time", times[1] / times[0]])
+        steps: dict[str, Callable[[Path], list[Any]]] = {
+            "convert": lambda path: ["convert", path, "-o", path.with_suffix(".pte"), *flags],  # noqa: B023
+            "load and run": lambda path: ["bench", path.with_suffix(".pte"), "--runs=1"],
+        }
+        for step, command in steps.items():
+            times = medians(
+                5, *(partial(output_of, PROGRAM, *command(each)) for each in (short, long))
+            )
+            memory = peak_memory(*command(long)) / peak_memory(*command(short))
+            rows.append(
+                [
+                    f"50,000 nodes / 5,000, {title} shapes: time, memory to {step}",
+                    f"{times[1] / times[0]:.1f}, {memory:.1f}",
+                ]
+            )
     return rows
 
 

@@ -7,7 +7,9 @@ pteron_library(kernels
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 # Register tiles need full unrolling, and the plain inner loops need the vectoriser.
-if(NOT PTERON_SANITIZED)
+if(PTERON_SANITIZED)
+  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS PTERON_SANITIZED)
+else()
   set_source_files_properties(${simd_sources} reduce.cc resize.cc strided.cc window.cc PROPERTIES
     COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 endif()

@@ -16,5 +16,10 @@
 #define PTERON_EXTRA_BASELINES 0
 #endif
 
-// For the loops over a register tile, which must become straight code.
-#define PTERON_UNROLL _Pragma("GCC unroll 16")
+// For the loops over a register tile, which must become straight code. With a sanitizer's checks in
+// each copy, they would take minutes to compile.
+#ifdef PTERON_SANITIZED
+#define PTERON_UNROLL
+#else
+#define PTERON_UNROLL _Pragma("GCC unroll 32")
+#endif

@@ -101,7 +101,7 @@ HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
             Vec weights[kWidth];
             PTERON_UNROLL for (int w = 0; w < kWidth; ++w) weights[w] =
                 LoadUpTo(all_weights + (row * kWidth + w) * channels + c, lanes);
-            _Pragma("GCC unroll 32") for (int j = 0; j < kColumns; ++j) {
+            PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
               const Vec x = LoadUpTo(pixels[row][j] + c, lanes);
               PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
                 const int w = j - p * kStride;

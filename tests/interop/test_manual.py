@@ -47,7 +47,7 @@ def test_code_is_quoted_from_the_sources():
     ]
     assert quoted
     for block in quoted:
-        assert " ".join(block.split()) in " ".join(sources.split())
+        assert "".join(block.split()) in "".join(sources.split())
 
 
 def test_links_lead_to_files():

@@ -12,9 +12,12 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
+import stock
 from harness import attempt, input_flags, read_outputs, reference
 
 ORDINARY = {np.dtype(code) for code in "? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split()}
+STOCK = ["portable", "xnnpack"]
+FOLDING = ["weights", "xnnpack"]
 
 
 def as_array(value):
@@ -87,17 +90,25 @@ def judge(model, case, inputs, expected, mode):
         folder = Path(name)
         onnx.save(model, folder / "m.onnx")
         inputs = dict(inputs)
-        constants = {key: inputs.pop(key) for key in list(inputs)[1:] if mode == "weights"}
+        constants = {key: inputs.pop(key) for key in list(inputs)[1:] if mode in FOLDING}
         while True:
             flags = input_flags(constants, folder, "--const")
+            flags += ["--backend", mode] if mode in STOCK else []
             result = attempt("convert", folder / "m.onnx", "-o", folder / "m.pte", *flags)
             wanted = [key for key in re.findall(r"--const (\S+)=", result.stderr) if key in inputs]
             if result.returncode != 1 or not wanted:
                 break
             constants |= {key: inputs.pop(key) for key in dict.fromkeys(wanted)}
         names = [*operators_of(model.graph), f"uses opset {model.opset_import[0].version},"]
+        names += ["stock ExecuTorch", "portable operator"] if mode in STOCK else []
         if result.returncode == 1 and any(name in result.stderr for name in names):
             return "refused", result.stderr
+        if result.returncode == 0 and mode in STOCK:
+            try:
+                wrong = difference(stock.run(folder / "m.pte", inputs.values()), expected, case)
+            except stock.Refused as error:
+                wrong = f"stock refuses it: {error}"
+            return ("failed", wrong) if wrong else ("passed", "")
         if result.returncode == 0:
             result = attempt("run", folder / "m.pte", *input_flags(inputs, folder), "-o", folder)
         if result.returncode != 0:
@@ -108,7 +119,8 @@ def judge(model, case, inputs, expected, mode):
 
 # "weights" makes all inputs but the first constant, which reaches packing, folding and fusion.
 # "free" takes away every size, which reaches the symbolic shapes.
-@pytest.mark.parametrize("mode", ["plain", "weights", "free"])
+# The other two run on stock ExecuTorch, with variable and with constant weights.
+@pytest.mark.parametrize("mode", ["plain", "weights", "free", *STOCK])
 def test_node_cases(cases, mode):
     def verdict(entry):
         case, inputs, outputs = entry
@@ -116,7 +128,7 @@ def test_node_cases(cases, mode):
         return judge(model, case, inputs, outputs, mode)
 
     results = collections.defaultdict(list)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(1 if mode in STOCK else 2) as pool:
         for (case, _, _), (kind, details) in zip(cases, pool.map(verdict, cases), strict=True):
             results[kind].append(f"{case.name}: {details.strip()}")
     print(f"{mode}: {len(results['passed'])} of {len(cases)} pass; the rest are refused")

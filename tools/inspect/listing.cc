@@ -11,6 +11,19 @@ namespace {
 
 using Kind = schema::Instruction::Kind;
 
+std::string Literal(std::monostate /*none*/) { return "none"; }
+std::string Literal(int64_t value) { return Text(value); }
+std::string Literal(bool value) { return value ? "true" : "false"; }
+std::string Literal(double value) { return ExactText(value); }
+std::string Literal(const std::string& value) { return Text("\"", value, "\""); }
+template <typename T>
+std::string Literal(const std::vector<T>& list) {
+  std::vector<std::string> items;
+  items.reserve(list.size());
+  for (const T item : list) items.push_back(Literal(item));
+  return Text("[", Join(items), "]");
+}
+
 class MethodLister {
  public:
   MethodLister(const schema::Method& method, const schema::Notes& notes, Detail detail)
@@ -140,19 +153,6 @@ class MethodLister {
       }
     };
     return std::visit(text_of, method_.values[index]);
-  }
-
-  static std::string Literal(std::monostate /*none*/) { return "none"; }
-  static std::string Literal(int64_t value) { return Text(value); }
-  static std::string Literal(bool value) { return value ? "true" : "false"; }
-  static std::string Literal(double value) { return ExactText(value); }
-  static std::string Literal(const std::string& value) { return Text("\"", value, "\""); }
-  template <typename T>
-  static std::string Literal(const std::vector<T>& list) {
-    std::vector<std::string> items;
-    items.reserve(list.size());
-    for (const T item : list) items.push_back(Literal(item));
-    return Text("[", Join(items), "]");
   }
 
   const schema::Method& method_;
