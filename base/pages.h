@@ -22,8 +22,8 @@ class Pages {
   }
   ~Pages();
 
-  // Makes room for `size` bytes, of which the first `keep` stay as they are. Never shrinks.
-  absl::Status Reserve(int64_t size, int64_t keep = 0);
+  // Makes room for `wanted` bytes, of which the first `keep` stay as they are. Never shrinks.
+  absl::Status Reserve(int64_t wanted, int64_t keep = 0);
   int64_t SizeAfterReserve(int64_t size, int64_t keep) const;
 
   bool Holds(const void* address) const {

@@ -22,7 +22,8 @@ def _run(path, calls, method, data):
             meta.input_tensor_meta(index)
         except Exception:
             return value.item()
-        return torch.from_numpy(np.array(value))
+        # NumPy gives an empty array strides that the runtime rejects.
+        return torch.from_numpy(np.array(value)).clone(memory_format=torch.contiguous_format)
 
     def to_numpy(value):
         if isinstance(value, str):
