@@ -17,7 +17,7 @@ pteron_library(converter
     passes/remove_idle_permutations.cc passes/rewrite.cc passes/sink_permutations.cc
     rewrite/copy_program.cc rewrite/repack.cc
     stock/backend.cc stock/decompose.cc stock/decompose_windows.cc stock/method_writer.cc
-    stock/unroll_recurrent.cc stock/xnnpack_delegate.cc
+    stock/avoid_quirks.cc stock/unroll_recurrent.cc stock/xnnpack_delegate.cc
     weights/gguf.cc weights/safetensors.cc weights/weight_file.cc
   PUBLIC pteron_executor pteron_serializer
   PRIVATE pteron_protozero::headers nlohmann_json::nlohmann_json)

@@ -196,20 +196,6 @@ Value OnGrid(const Node& node) {
   return Clamp(Round(node.input(0) * (1 / step)), limit(3), limit(4)) * step;
 }
 
-// The portable operator cannot crop.
-Value CropThenPad(const Node& node) {
-  Value x = node.input(0);
-  Arguments arguments = node.arguments;
-  Dims& pads = arguments[1].integers;
-  for (int64_t i = 0; i < std::ssize(pads); i += 2) {
-    x = Slice(x, -1 - i / 2, Max(-pads[i], 0), x.dim(-1 - i / 2) + Min(pads[i + 1], 0));
-    for (const int64_t side : {i, i + 1}) pads[side] = Max(pads[side], 0);
-  }
-  if (x == node.input(0)) return {};
-  arguments[0] = x;
-  return Reissue(node, arguments);
-}
-
 // Empty if the node is fine as it is.
 Value Simplify(const Node& node, bool for_xnnpack) {
   const bool is_product = node.Is("pteron::linear") ||
@@ -232,16 +218,9 @@ Value Simplify(const Node& node, bool for_xnnpack) {
   if (node.Is("pteron::scatter")) return Scatter(node);
   if (node.Is("pteron::grid_sample")) return GridSample(node);
   if (node.Is("pteron::round_to_grid")) return OnGrid(node);
-  if (node.Is("aten::constant_pad_nd.out")) return CropThenPad(node);
-  if (node.Is("aten::gather.out") && node.input(2).dtype() != DType::kInt64) {
-    return Reissue(
-        node, {node.arguments[0], node.arguments[1], Cast(node.input(2), DType::kInt64), false});
-  }
-  if (node.Is("aten::mean.out") && !IsFloating(node.input(0).dtype()))
-    Refuse("the portable operator takes only floats");
   if (!schema::PortableOperators().contains(node.kernel->name))
     Refuse("no portable operator does this");
-  return {};
+  return AvoidQuirks(node);
 }
 
 std::optional<Values> SimplifyAny(const Node& node, bool for_xnnpack) {

@@ -13,5 +13,7 @@ void Decompose(Graph& graph, bool for_xnnpack);
 Value DecomposeWindow(const Node& node);
 Value DecomposeResize(const Node& node);
 Values UnrollRecurrent(const Node& node);
+// For a portable operator. Empty if stock ExecuTorch computes it as we do.
+Value AvoidQuirks(const Node& node);
 
 }  // namespace pteron::converter
