@@ -23,7 +23,7 @@ WIDTH = 4096
 
 
 def peak_memory(*arguments: Any) -> float:
-    """The most anonymous memory, in MiB, that the program was seen to hold, polling each millisecond."""
+    """The most anonymous memory that the program holds, in MiB, polled each millisecond."""
     peak = 0
     with subprocess.Popen([PROGRAM, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:

@@ -21,16 +21,20 @@ from exporting import to_numpy
 from harness import DIGITS, normal, parse_model, pteron, reference
 
 SMALL = """g (float[n, 2, 4, 4] x) => (float[n, 3] y) {
-    c = Conv<pads=[1, 1, 1, 1]>(x, filter) r = Relu(c) p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(r)
+    c = Conv<pads=[1, 1, 1, 1]>(x, filter) r = Relu(c)
+    p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(r)
     f = Flatten(p) l = Gemm(f, weights, bias) y = Softmax(l) }"""
 # Control flow, a recurrent layer, attention, and a size that depends on data.
 VARIED = """g (float[n, 2, 4, 4] x) => (float[m] y) {
     s = ReduceMean<keepdims=0>(x) positive = Greater(s, zero)
-    b = If(positive) <then_branch = t () => (float[n, 2, 4, 4] u) { u = Tanh(x) }, else_branch = e () => (float[n, 2, 4, 4] v) { v = Neg(x) }>
-    d = Conv<group=2, pads=[1, 1, 1, 1]>(b, depthwise) z = LayerNormalization(d, gain)
+    b = If(positive) <then_branch = t () => (float[n, 2, 4, 4] u) { u = Tanh(x) },
+                      else_branch = e () => (float[n, 2, 4, 4] v) { v = Neg(x) }>
+    d = Conv<group=2, pads=[1, 1, 1, 1]>(b, depthwise)
+    z = LayerNormalization(d, gain)
     k = Transpose<perm=[0, 1, 3, 2]>(z) q = MatMul(z, k) w = Softmax(q) a = MatMul(w, z)
     rows = Reshape(a, sizes) h = LSTM<hidden_size=2>(rows, input_weights, hidden_weights)
-    l = Loop(two, "", h) <body = body (int64 i, bool go, float[p, 1, 2, 2] old) => (bool more, float[p, 1, 2, 2] new) { more = Identity(go) new = Add(old, old) }>
+    l = Loop(two, "", h) <body = body (int64 i, bool go, float[p, 1, 2, 2] old)
+        => (bool more, float[p, 1, 2, 2] new) { more = Identity(go) new = Add(old, old) }>
     flat = Reshape(l, all) keep = Greater(flat, zero) y = Compress(flat, keep) }"""
 
 

@@ -1,4 +1,4 @@
-"""The contract of the command line: statuses, messages, threads, inputs and faults while writing."""
+"""The contract of the command line: statuses, messages, threads, inputs and write faults."""
 
 import os
 import re

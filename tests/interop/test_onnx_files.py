@@ -154,7 +154,8 @@ def test_sizes_do_not_grow_through_a_chain_of_reshapes(tmp_path):
 def test_a_shape_subgraph_becomes_expressions_that_stats_reports(tmp_path):
     model = parse_model(
         """g (float[a, b, 6] x) => (float[p, q] y) {
-        s = Shape(x) n = ReduceProd(s) h = Div(n, two) t = Concat<axis=0>(h, two) y = Reshape(x, t) }""",
+        s = Shape(x) n = ReduceProd(s) h = Div(n, two)
+        t = Concat<axis=0>(h, two) y = Reshape(x, t) }""",
         two=np.array([2]),
     )
     program = convert(model, tmp_path)

@@ -15,7 +15,10 @@ from onnx.backend.test.case.node import collect_testcases
 import stock
 from harness import attempt, input_flags, read_outputs, reference
 
-ORDINARY = {np.dtype(code) for code in "? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split()}
+ORDINARY = {
+    np.dtype(code)
+    for code in ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
+}
 STOCK = ["portable", "xnnpack"]
 # Stock's top-k orders equal values as it likes, and its division by a scalar multiplies by the
 # reciprocal, which moves a tie to the other side of a rounding.

@@ -1,4 +1,4 @@
-"""Seeded random graphs give ONNX Runtime's results, with and without the passes, on each backend."""
+"""Seeded random graphs match ONNX Runtime, with and without the passes, on each backend."""
 
 import random
 

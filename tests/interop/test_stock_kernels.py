@@ -1,6 +1,6 @@
 """Every portable and quantised kernel against PyTorch's operator of the same name.
 
-A program of one call is written with ExecuTorch's own serializer, so no decomposition comes between.
+A program of one call is written by ExecuTorch's serializer, so no decomposition comes between.
 """
 
 import math
