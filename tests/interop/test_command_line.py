@@ -144,7 +144,7 @@ def test_integers_must_fit_and_pickles_are_refused(tmp_path):
     assert "pickle" in refusal("run", program, *input_flags([np.array([{}, 1])], tmp_path))
 
 
-@pytest.mark.parametrize("fault", ["error=EIO", "error=ENOSPC", "signal=INT", "signal=KILL"])
+@pytest.mark.parametrize("fault", ["error=EIO", "error=ENOSPC", "signal=TERM", "signal=KILL"])
 def test_a_fault_at_any_call_leaves_a_whole_file_and_no_other(fault, tmp_path):
     new = convert(MODEL, tmp_path).read_bytes()
     output = tmp_path / "out/model.pte"

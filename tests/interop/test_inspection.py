@@ -86,8 +86,8 @@ def test_the_page_works_in_chromium_and_runs_no_name(tmp_path):
         unavailable("chromium is not installed")
     page = tmp_path / "page.html"
     pteron("dump", convert(layer(name=HOSTILE), tmp_path, "--dim", "n=2"), "--html", page)
-    search = """const box = document.querySelector('input');
-        box.value = 'SCRIPT'; box.dispatchEvent(new Event('input'));"""
+    search = """const field = document.querySelector('input');
+        field.value = 'SCRIPT'; field.dispatchEvent(new Event('input'));"""
     page.write_text(page.read_text().replace("</body>", f"<script>{search}</script></body>"))
     command = [
         "chromium",

@@ -52,7 +52,7 @@ def test_code_is_quoted_from_the_sources():
 
 def test_links_lead_to_files():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\[[^]&]+\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 

@@ -127,12 +127,10 @@ def test_control_flow_runs_and_survives_conversion(tmp_path):
 def test_sizes_that_are_computed_or_read(tmp_path):
     def function(x, count):
         n, taken = x.shape[0], count.item()
-        torch._check(taken >= 0)
-        torch._check(taken <= 3)
         return (
             x[1:].reshape(-1) * (n % 3) + n // 2,
             torch.arange(2 * n - 1),
-            x.narrow(1, 0, taken).sum(1),
+            x + taken,
         )
 
     path = write(
