@@ -190,7 +190,7 @@ def main() -> None:
         "--models", nargs="+", default=list(MAIN), choices=[*MAIN, *OTHERS, "others"]
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="only ONNX Runtime as a peer")
     parser.add_argument("--simd", help="the instruction set that Pteron is held to")
     parser.add_argument("--chart", type=Path)

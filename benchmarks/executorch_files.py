@@ -36,7 +36,7 @@ def main() -> None:
                     Contender("pteron", theirs),
                     Contender("pteron", lifted),
                 ]
-                race(contenders, inputs, threads, 5)
+                race(contenders, inputs, threads, 3)
                 running.append(
                     [
                         case.title,

@@ -37,7 +37,7 @@ absl::StatusOr<TensorView> AsTensor(const MetadataValue& value, const pteron_pro
   if (const auto* integer = std::get_if<int64_t>(&value))
     return TensorView{DType::kInt64, {}, integer};
   if (const auto* real = std::get_if<double>(&value)) return TensorView{DType::kFloat64, {}, real};
-  if (const auto* flag = std::get_if<bool>(&value)) return TensorView{DType::kBool, {}, flag};
+  if (const void* flag = std::get_if<bool>(&value)) return TensorView{DType::kBool, {}, flag};
   const auto* text = std::get_if<std::string>(&value);
   PTERON_REQUIRE(text != nullptr, "the value is None");
   return TensorView{DType::kUInt8, {&program.string_lengths.at(text), 1}, text->c_str()};

@@ -66,7 +66,7 @@ HWY_NOINLINE void FinishShortTile(const Vec* sums, int rows, int64_t columns,
   }
 }
 
-#define PTERON_EACH_SUM(r, v) \
+#define PTERON_FOR_R_AND_V \
   PTERON_UNROLL for (int r = 0; r < kRows; ++r) PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
 
 // For each step in depth, fetches from `ahead` and moves that on by `pace` bytes.
@@ -79,9 +79,9 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   Vec spilled[kRows][kVectors];
   if (HWY_UNLIKELY(strip.resumes)) {
     ReadSums(block.out + first, out_stride, kRows, strip.columns, spilled[0]);
-    PTERON_EACH_SUM(r, v) sums[r][v] = spilled[r][v];
+    PTERON_FOR_R_AND_V sums[r][v] = spilled[r][v];
   } else {
-    PTERON_EACH_SUM(r, v) sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
+    PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
   }
   // A strip touches too little of each row for the CPU to see what is coming.
   const auto fetch = [&](const float* rows) {
@@ -128,7 +128,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
 
   float* out = block.out + first;
   if (HWY_UNLIKELY(strip.columns < kVectors * kLanes)) {
-    PTERON_EACH_SUM(r, v) spilled[r][v] = sums[r][v];
+    PTERON_FOR_R_AND_V spilled[r][v] = sums[r][v];
     return FinishShortTile(spilled[0], kRows, strip.columns, strip.clamp,
                            strip.residual == nullptr ? nullptr : strip.residual + first, out,
                            out_stride);
@@ -148,7 +148,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   }
 }
 
-#undef PTERON_EACH_SUM
+#undef PTERON_FOR_R_AND_V
 
 using TileFunction = void (*)(const GemmBlock&, const Strip&, int64_t, const char*, int64_t);
 
