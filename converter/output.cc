@@ -59,7 +59,8 @@ std::string Output::UniqueKey(const std::string& wish) {
   return uses == 1 ? wish : UniqueKey(Text(wish, "#", uses));
 }
 
-absl::Status Output::Write(const Progress& progress) {
+absl::Status Output::Write(const Progress& progress,
+                           const std::function<absl::Status()>& approval) {
   const absl::StatusOr<SerializedFile> program = SerializeProgram(program_, layout_);
   const absl::StatusOr<SerializedFile> data =
       has_data_file() ? SerializeData(data_, layout_.segment_alignment) : SerializedFile();
@@ -72,8 +73,9 @@ absl::Status Output::Write(const Progress& progress) {
     };
   };
   PTERON_RETURN_IF_ERROR(program->WriteTo(*program_file_, after(0)));
+  if (has_data_file()) PTERON_RETURN_IF_ERROR(data->WriteTo(*data_file_, after(program_size_)));
+  if (approval) PTERON_RETURN_IF_ERROR(approval());
   if (has_data_file()) {
-    PTERON_RETURN_IF_ERROR(data->WriteTo(*data_file_, after(program_size_)));
     // The weights go first: the program may be about to replace their only other copy.
     PTERON_RETURN_IF_ERROR(program_file_->Sync());
     PTERON_RETURN_IF_ERROR(data_file_->Commit());

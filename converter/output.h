@@ -31,8 +31,8 @@ class Output {
   // `wish`, or that with a suffix if an earlier call returned it.
   std::string UniqueKey(const std::string& wish);
 
-  // Writes both files in full before it puts either in place.
-  absl::Status Write(const Progress& progress);
+  // Writes both files in full, and asks for `approval`, before it puts either in place.
+  absl::Status Write(const Progress& progress, const std::function<absl::Status()>& approval = {});
   // Whether several methods may have the same weights. Those then stay out of the blobs.
   bool shares_weights = false;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <future>
 
 #include "base/status.h"
 #include "converter/rewrite/copy_program.h"
@@ -106,11 +107,13 @@ absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string&
           output, options.external_weights,
           {options.threads.value_or(recorded),
            options.alignment.value_or(AlignmentOf(file.segments, file.file.bytes))}));
-  // Otherwise the new checksum would vouch for damaged bytes.
-  PTERON_RETURN_IF_ERROR(data.VerifyChecksums(file, options.progress));
+  // Otherwise the new checksum would vouch for damaged bytes. It is checked beside the writing, or
+  // after it if no thread can be had.
+  std::future<absl::Status> verified = std::async(std::launch::async | std::launch::deferred,
+                                                  [&] { return data.VerifyChecksums(file); });
   PTERON_RETURN_IF_ERROR(converter::CopyProgram(file, data, result));
   PTERON_RETURN_IF_ERROR(EditMetadata(file, options, result.program()));
-  PTERON_RETURN_IF_ERROR(result.Write(options.progress));
+  PTERON_RETURN_IF_ERROR(result.Write(options.progress, [&] { return verified.get(); }));
   RepackReport report{result.program_size(), result.data_size()};
   if (file.bundle_size > 0) {
     report.warnings.push_back(file.name +
