@@ -122,6 +122,14 @@ def test_a_repack_verifies_does_not_differ_and_keeps_each_blob(name, tmp_path):
         assert (tmp_path / "blob").read_bytes() == blob.data
 
 
+def upgraded_data_of(path, folder):
+    """The program's .ptd, if any, repacked: stock no longer reads the older of the two layouts."""
+    upgraded = data_of(path) and folder / "upgraded.ptd"
+    if upgraded:
+        pteron("repack", data_of(path), "-o", upgraded)
+    return upgraded
+
+
 @pytest.mark.parametrize("name", RUN_ON_STOCK)
 def test_stock_gives_the_same_outputs_after_each_kind_of_repack(name, tmp_path):
     path = corpus(f"pte/{name}")
@@ -131,10 +139,7 @@ def test_stock_gives_the_same_outputs_after_each_kind_of_repack(name, tmp_path):
     pteron("repack", path, "-o", plain, "--threads", 3, "--set", "added=1")
     pteron("repack", path, "-o", outside, "--external-weights", data, *data_flags(path))
     pteron("repack", outside, "-o", inside, "--data", data)
-    # Stock no longer reads the older of the two layouts of .ptd.
-    upgraded = data_of(path) and tmp_path / "upgraded.ptd"
-    if upgraded:
-        pteron("repack", data_of(path), "-o", upgraded)
+    upgraded = upgraded_data_of(path, tmp_path)
     pteron("verify", path, "--target", "executorch")
     for method in report("dump", path)["methods"]:
         inputs = inputs_for(path, method)
@@ -146,9 +151,7 @@ def test_stock_gives_the_same_outputs_after_each_kind_of_repack(name, tmp_path):
 @pytest.mark.parametrize("name", RUN_ON_STOCK)
 def test_pteron_runs_what_stock_runs(name, tmp_path):
     path = corpus(f"pte/{name}")
-    upgraded = data_of(path) and tmp_path / "upgraded.ptd"
-    if upgraded:
-        pteron("repack", data_of(path), "-o", upgraded)
+    upgraded = upgraded_data_of(path, tmp_path)
     pteron("verify", path, "--target", "pteron")
     for method in report("dump", path)["methods"]:
         inputs = inputs_for(path, method)
