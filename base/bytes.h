@@ -1,6 +1,7 @@
 // Byte ranges and the little-endian numbers in them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,11 @@ inline std::string_view AsText(Bytes bytes) {
 // Whether [offset, offset + size) lies within `total` bytes. Cannot overflow.
 inline bool RangeFits(uint64_t offset, uint64_t size, uint64_t total) {
   return offset <= total && size <= total - offset;
+}
+
+inline bool Overlap(Bytes a, Bytes b) {
+  const auto start = [](Bytes bytes) { return reinterpret_cast<uintptr_t>(bytes.data()); };
+  return std::max(start(a), start(b)) < std::min(start(a) + a.size(), start(b) + b.size());
 }
 
 inline bool HasTag(Bytes bytes, uint64_t offset, std::string_view tag) {

@@ -1,8 +1,5 @@
 #include "executor/interpreter.h"
 
-#include <cstring>
-
-#include "base/arithmetic.h"
 #include "base/bytes.h"
 
 namespace pteron {
@@ -17,7 +14,7 @@ Interpreter::Interpreter(const Plan& plan, RunContext& context)
       symbols_(plan.symbols.size()),
       formulas_(plan.formulas.size()),
       results_(plan.output_names.size()),
-      input_shapes_(plan.input_names.size()) {
+      given_(plan.input_names.size()) {
   tensors_.reserve(plan.tensors.size());
   for (const Plan::Tensor& tensor : plan.tensors) tensors_.push_back(BlankTensor(tensor));
   for (uint32_t i = 0; i < plan.symbols.size(); ++i)
@@ -115,12 +112,13 @@ absl::Status Interpreter::SetInputs(std::span<const TensorView> inputs) {
   // change.
   for (size_t i = 0; i < inputs.size(); ++i) {
     PTERON_RETURN_IF_ERROR(CheckInput(i, inputs[i], false));
-    input_shapes_[i] = Shape(inputs[i].shape);
+    given_[i] = {inputs[i].dtype, Layout::kRowMajor, Shape(inputs[i].shape),
+                 const_cast<void*>(inputs[i].data)};
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const absl::Status status = SetTensor(tensors[i], input_shapes_[i], inputs[i].data, 0);
+    const absl::Status status = SetTensor(tensors[i], given_[i].shape, given_[i].data, 0);
     if (!status.ok())
-      return At(Text("input ", Quoted(plan_.input_names[i]), " has the shape ", input_shapes_[i]),
+      return At(Text("input ", Quoted(plan_.input_names[i]), " has the shape ", given_[i].shape),
                 status);
   }
   if (!stages_[0].planned) {
@@ -150,19 +148,10 @@ absl::Status Interpreter::ProtectInputs() {
     return input.byte_size() > 0 &&
            (!IsAligned(input.data, input.element_size()) || Owns(input.data));
   };
-  int64_t total = 0;
-  for (const uint32_t index : plan_.blocks[0].inputs) {
-    if (at_risk(tensors_[index])) total += RoundUp(tensors_[index].byte_size(), kArenaAlignment);
-  }
-  if (total == 0) return absl::OkStatus();
-  PTERON_RETURN_IF_ERROR(context_.Reserve(input_copies_[1], total));
-  std::byte* next = input_copies_[1].data();
-  for (const uint32_t index : plan_.blocks[0].inputs) {
-    Tensor& input = tensors_[index];
-    if (!at_risk(input)) continue;
-    input.data = std::memcpy(next, input.data, input.byte_size());
-    next += RoundUp(input.byte_size(), kArenaAlignment);
-  }
+  if (std::ranges::none_of(given_, at_risk)) return absl::OkStatus();
+  PTERON_RETURN_IF_ERROR(context_.SetAside(given_, at_risk, input_copies_[1]));
+  for (size_t i = 0; i < given_.size(); ++i)
+    tensors_[plan_.blocks[0].inputs[i]].data = given_[i].data;
   std::swap(input_copies_[0], input_copies_[1]);
   return absl::OkStatus();
 }
@@ -213,6 +202,11 @@ absl::Status Interpreter::PlaceTensors(Stage& stage, Pages& arena) {
                        buffer.offset % kArenaAlignment == 0,
                    "tensor ", stage.tensors[i], " has ", buffer.size, " bytes at ", buffer.offset,
                    ", which is misaligned or outside the arena of ", *plan_.arena_size);
+  }
+  // A kernel could otherwise overwrite the indices that it has checked.
+  if (const auto clash = plan_.arena_size ? FindClash(stage.buffers) : std::nullopt) {
+    return Invalid("tensors ", stage.tensors[clash->first], " and ", stage.tensors[clash->second],
+                   " overlap in the arena while both are in use");
   }
   if (stage.tensors.empty()) return absl::OkStatus();
   PTERON_RETURN_IF_ERROR(

@@ -97,7 +97,7 @@ class Interpreter final : public Runner {
   // Copies of inputs. Runs alternate, since a result of the last one may point into its copies.
   std::array<Pages, 2> input_copies_;
   std::vector<TensorView> results_;
-  std::vector<Shape> input_shapes_;
+  std::vector<Tensor> given_;
   int64_t plan_count_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -82,6 +83,23 @@ int64_t PlaceBuffers(std::span<Buffer> buffers) {
     placed.Add(*buffer);
   }
   return arena_size;
+}
+
+std::optional<std::pair<size_t, size_t>> FindClash(std::span<const Buffer> buffers) {
+  // The latest buffers in each place, by where they end. They do not overlap.
+  std::map<int64_t, size_t> latest;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer& buffer = buffers[i];
+    if (buffer.size == 0) continue;
+    const int64_t end = buffer.offset + buffer.size;
+    auto other = latest.upper_bound(buffer.offset);
+    for (; other != latest.end() && buffers[other->second].offset < end;
+         other = latest.erase(other)) {
+      if (buffers[other->second].last_step >= buffer.first_step) return std::pair(other->second, i);
+    }
+    latest.emplace_hint(other, end, i);
+  }
+  return std::nullopt;
 }
 
 }  // namespace pteron

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 
 namespace pteron {
 
@@ -19,5 +21,9 @@ struct Buffer {
 // Sets each offset so that buffers that are alive together do not overlap, and returns the arena's
 // size. The largest buffers go first, each into the tightest gap that holds it.
 int64_t PlaceBuffers(std::span<Buffer> buffers);
+
+// For placed buffers in the order of their first steps: the indices of two that share bytes while
+// both are alive, if there are any.
+std::optional<std::pair<size_t, size_t>> FindClash(std::span<const Buffer> buffers);
 
 }  // namespace pteron

@@ -1,6 +1,12 @@
 #include "executor/runner.h"
 
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/arithmetic.h"
 #include "base/status.h"
+#include "executor/memory_plan.h"
 
 namespace pteron {
 
@@ -14,6 +20,24 @@ absl::Status RunContext::Reserve(Pages& pages, int64_t size, int64_t keep) {
   }
   PTERON_RETURN_IF_ERROR(pages.Reserve(size, keep));
   reserved_ = needed;
+  return absl::OkStatus();
+}
+
+absl::Status RunContext::SetAside(std::span<Tensor> tensors,
+                                  absl::FunctionRef<bool(const Tensor&)> at_risk, Pages& pages) {
+  const auto room = [&](const Tensor& tensor) {
+    return at_risk(tensor) ? RoundUp(tensor.byte_size(), kArenaAlignment) : 0;
+  };
+  int64_t total = 0;
+  for (const Tensor& tensor : tensors) total = std::min(total + room(tensor), 2 * kMaxTensorBytes);
+  if (total == 0) return absl::OkStatus();
+  PTERON_RETURN_IF_ERROR(Reserve(pages, total));
+  std::byte* next = pages.data();
+  for (Tensor& tensor : tensors) {
+    const int64_t size = room(tensor);
+    if (size > 0)
+      tensor.data = std::memcpy(std::exchange(next, next + size), tensor.data, tensor.byte_size());
+  }
   return absl::OkStatus();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/pages.h"
+#include "base/tensor.h"
 #include "pteron/session.h"
 #include "threadpool/team.h"
 
@@ -25,6 +26,9 @@ class RunContext {
   // As Pages::Reserve, within the memory limit.
   absl::Status Reserve(Pages& pages, int64_t size, int64_t keep = 0);
   int64_t reserved_bytes() const { return reserved_; }
+  // Copies the tensors that are `at_risk` of being overwritten into `pages`, and points them there.
+  absl::Status SetAside(std::span<Tensor> tensors, absl::FunctionRef<bool(const Tensor&)> at_risk,
+                        Pages& pages);
 
   void BeginRun(const std::atomic<bool>* cancel) {
     cancel_ = cancel;

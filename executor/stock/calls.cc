@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <exception>
 
+#include "base/bytes.h"
 #include "base/status.h"
 
 namespace pteron::stock {
 namespace {
 
 using Kind = Slot::Kind;
+
+Bytes BytesOf(const Tensor& tensor) {
+  return {tensor.as<std::byte>(), static_cast<size_t>(tensor.byte_size())};
+}
 
 class TableCall final : public CustomCall {
  public:
@@ -78,6 +83,42 @@ size_t ArgumentCountOf(const kernels::Kernel& kernel) {
   return kernel.input_count() + (in_place ? 0 : kernel.output_letters().size()) + 1;
 }
 
+// The kernel gets copies, which stay as they were planned even if an output is the same value.
+absl::Status KernelCaller::CollectInputs(std::span<const int32_t> arguments) {
+  bound_.resize(arguments.size());
+  lists_.resize(std::max(lists_.size(), arguments.size()));
+  size_t most_tensors = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    PTERON_ASSIGN_OR_RETURN(bound_[i], values_.Bind(arguments[i], lists_[i]));
+    most_tensors += 1 + bound_[i].tensors.size();
+  }
+  inputs_.clear();
+  inputs_.reserve(most_tensors);
+  const auto detach = [&](Tensor*& tensor) {
+    if (tensor != nullptr) tensor = &inputs_.emplace_back(*tensor);
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    detach(bound_[i].tensor);
+    if (!bound_[i].tensors.empty()) std::ranges::for_each(lists_[i].tensors, detach);
+  }
+  return absl::OkStatus();
+}
+
+// A file may place an output over an input. A kernel would then read what it has just written, and
+// could use indices other than those that it checked.
+absl::Status KernelCaller::SetAsideOverwrittenInputs(kernels::Trait trait) {
+  const bool works_in_place =
+      trait == kernels::Trait::kElementwise || trait == kernels::Trait::kInPlace;
+  const auto at_risk = [&](const Tensor& input) {
+    return std::ranges::any_of(results_, [&](const Tensor& result) {
+      return Overlap(BytesOf(input), BytesOf(result)) &&
+             !(works_in_place && input.data == result.data && input.dtype == result.dtype &&
+               input.shape == result.shape);
+    });
+  };
+  return context_.SetAside(inputs_, at_risk, set_aside_);
+}
+
 absl::Status KernelCaller::CollectOutputs(std::span<const int32_t> arguments) {
   targets_.clear();
   for (const int32_t& index : arguments) {
@@ -98,11 +139,7 @@ absl::Status KernelCaller::CollectOutputs(std::span<const int32_t> arguments) {
 absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const int32_t> arguments,
                                 OperatorProfile& totals) {
   const size_t inputs = kernel.input_count();
-  bound_.resize(inputs);
-  lists_.resize(std::max(lists_.size(), inputs));
-  for (size_t i = 0; i < inputs; ++i) {
-    PTERON_ASSIGN_OR_RETURN(bound_[i], values_.Bind(arguments[i], lists_[i]));
-  }
+  PTERON_RETURN_IF_ERROR(CollectInputs(arguments.first(inputs)));
   PTERON_RETURN_IF_ERROR(
       CollectOutputs(kernel.trait == kernels::Trait::kInPlace
                          ? arguments.first(1)
@@ -113,28 +150,19 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
 
   int64_t elements = 0;
   for (size_t i = 0; i < targets_.size(); ++i) {
-    Tensor& target = targets_[i]->tensor;
-    // Were an input to change its shape now, the plan would no longer hold for it.
-    const auto is_target = [&](const kernels::Argument& argument) {
-      return argument.tensor == &target || std::ranges::count(argument.tensors, &target) > 0;
-    };
-    PTERON_REQUIRE(target.shape == results_[i].shape || std::ranges::none_of(bound_, is_target),
-                   "output ", i, " is also an input, of another shape");
     const absl::Status status =
         values_.PrepareForWriting(*targets_[i], results_[i].dtype, results_[i].shape);
     if (!status.ok()) return At(Text("output ", i), status);
-    results_[i].data = target.data;
+    results_[i].data = targets_[i]->tensor.data;
     elements += results_[i].element_count();
   }
   if (elements == 0 && !targets_.empty()) return absl::OkStatus();
+  PTERON_RETURN_IF_ERROR(SetAsideOverwrittenInputs(kernel.trait));
   if (context_.profile && !results_.empty()) {
     totals.flops +=
         2.0 * static_cast<double>(planning.products_per_element()) * static_cast<double>(elements);
     for (const Tensor& result : results_) totals.bytes += static_cast<double>(result.byte_size());
-    for (const kernels::Argument& argument : bound_) {
-      if (argument.tensor != nullptr)
-        totals.bytes += static_cast<double>(argument.tensor->byte_size());
-    }
+    for (const Tensor& input : inputs_) totals.bytes += static_cast<double>(input.byte_size());
     totals.result = Text(results_[0].dtype, results_[0].shape);
   }
   PTERON_RETURN_IF_ERROR(

@@ -23,12 +23,16 @@ class KernelCaller {
                     OperatorProfile& totals);
 
  private:
+  absl::Status CollectInputs(std::span<const int32_t> arguments);
   absl::Status CollectOutputs(std::span<const int32_t> arguments);
+  absl::Status SetAsideOverwrittenInputs(kernels::Trait trait);
 
   ValueTable& values_;
   RunContext& context_;
   std::vector<kernels::Argument> bound_;
   std::vector<ListStorage> lists_;
+  std::vector<Tensor> inputs_;
+  Pages set_aside_;
   std::vector<LiveTensor*> targets_;
   std::vector<Tensor> results_;
   std::vector<Tensor*> result_pointers_;

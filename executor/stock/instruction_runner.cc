@@ -84,7 +84,6 @@ class InstructionRunner final : public Runner {
 
   // An input may be a result of the last run, which copying another input in could overwrite.
   absl::Status StageInputs(std::span<const TensorView> inputs) {
-    int64_t staged = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const TensorView& input = inputs[i];
       PTERON_REQUIRE(input.shape.size() <= kMaxRank && CheckedByteSize(input.dtype, input.shape) &&
@@ -92,17 +91,9 @@ class InstructionRunner final : public Runner {
                      "input ", i, " has no data or an impossible shape");
       given_[i] = {input.dtype, Layout::kRowMajor, Shape(input.shape),
                    const_cast<void*>(input.data)};
-      if (values_.Owns(input.data)) staged += given_[i].byte_size();
     }
-    if (staged == 0) return absl::OkStatus();
-    PTERON_RETURN_IF_ERROR(context_.Reserve(staging_, staged));
-    std::byte* next = staging_.data();
-    for (Tensor& input : given_) {
-      if (!values_.Owns(input.data)) continue;
-      input.data = std::memcpy(next, input.data, input.byte_size());
-      next += input.byte_size();
-    }
-    return absl::OkStatus();
+    return context_.SetAside(
+        given_, [&](const Tensor& input) { return values_.Owns(input.data); }, staging_);
   }
 
   absl::Status SetInput(int32_t index, const Tensor& input) {

@@ -43,6 +43,17 @@ absl::StatusOr<std::vector<float>> RunOn(const std::string& path, const std::vec
   return FloatsOf(outputs[0]);
 }
 
+TEST(Builder, ACallMayWriteOverItsOwnInput) {
+  const TempFolder folder;
+  ProgramBuilder builder;
+  const auto x = builder.AddInput(DType::kFloat32, {4});
+  builder.CallOperator("aten::flip.out", {x, builder.AddIntegers({0})}, {x});
+  builder.CallOperator("aten::mul.out", {x, x}, {x});
+  builder.AddOutput(x);
+  Must(builder.Write(folder / "in place"));
+  EXPECT_THAT(Must(RunOn(folder / "in place", {1, 2, 3, 4})), ElementsAre(16, 9, 4, 1));
+}
+
 TEST(Builder, WhatItWritesRunsAndKeepsItsMetadata) {
   const TempFolder folder;
   ProgramBuilder builder = Sum({{1, 2}, {10, 20}, {100, 200}});
