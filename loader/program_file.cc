@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "loader/decode_method.h"
+#include "loader/segment.h"
 #include "loader/validate_method.h"
 #include "schema/bundle_generated.h"
 #include "schema/file_format.h"
@@ -17,21 +18,10 @@ using schema::SizeOf;
 using InlineList = flatbuffers::Vector<flatbuffers::Offset<wire::InlineBytes>>;
 
 absl::Status ReadSegments(const wire::Program& root, ProgramFile& program) {
-  const Bytes file = program.file.bytes;
-  const uint64_t base = program.header.segment_base;
   for (uint32_t i = 0; i < SizeOf(root.segments()); ++i) {
-    const wire::Segment& segment = *root.segments()->Get(i);
-    if (segment.size() == 0) {
-      program.segments.emplace_back();
-      continue;
-    }
-    PTERON_REQUIRE(base > 0, "segment ", i, " has ", segment.size(),
-                   " bytes, but the header says that there are no segments");
-    PTERON_REQUIRE(
-        base <= file.size() && RangeFits(segment.offset(), segment.size(), file.size() - base),
-        "the file is damaged or cut off: segment ", i, " has ", segment.size(), " bytes at ", base,
-        " + ", segment.offset(), ", but the file has ", file.size(), " bytes");
-    program.segments.push_back(file.subspan(base + segment.offset(), segment.size()));
+    PTERON_ASSIGN_OR_RETURN(
+        program.segments.emplace_back(),
+        SegmentBytes(*root.segments()->Get(i), i, program.file.bytes, program.header.segment_base));
   }
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "loader/segment.h"
 #include "schema/data_header.h"
 #include "schema/flatbuffer_reading.h"
 #include "schema/tensor_data_generated.h"
@@ -90,17 +91,8 @@ class DataReader {
   absl::Status Add(NamedTensor tensor, uint32_t index, uint64_t offset) {
     PTERON_REQUIRE(index < SizeOf(segments_), "it is in segment ", index, ", but the file has ",
                    Counted(SizeOf(segments_), "segment"));
-    const ptd::Segment& segment = *segments_->Get(index);
-    const Bytes file = result_.file.bytes;
-    const uint64_t base = header_.segment_base;
-    Bytes data;
-    if (segment.size() > 0) {
-      PTERON_REQUIRE(
-          base <= file.size() && RangeFits(segment.offset(), segment.size(), file.size() - base),
-          "the file is damaged or cut off: segment ", index, " has ", segment.size(), " bytes at ",
-          base, " + ", segment.offset(), ", but the file has ", file.size(), " bytes");
-      data = file.subspan(base + segment.offset(), segment.size());
-    }
+    PTERON_ASSIGN_OR_RETURN(Bytes data, SegmentBytes(*segments_->Get(index), index,
+                                                     result_.file.bytes, header_.segment_base));
     if (tensor.type) {
       PTERON_RETURN_IF_ERROR(tensor.type->Check());
       PTERON_REQUIRE(RangeFits(offset, tensor.type->byte_size(), data.size()),

@@ -14,6 +14,11 @@
 
 namespace pteron::schema {
 
+// Tables may share a string or a list, and readers copy it for each. This refuses a verified buffer
+// whose copies would take far more memory than its size suggests. Its schema must have no
+// deprecated field, since the verifier skips those.
+absl::Status CheckSharing(Bytes buffer, const flatbuffers::TypeTable& root);
+
 // Checks the structure of a flatbuffer whose root table is a `Root`.
 template <typename Root>
 absl::Status VerifyFlatbuffer(Bytes buffer, const char* identifier) {
@@ -27,6 +32,8 @@ absl::Status VerifyFlatbuffer(Bytes buffer, const char* identifier) {
                                  most_tables);
   PTERON_REQUIRE(verifier.VerifyBuffer<Root>(identifier),
                  "the file is damaged or cut off: a flatbuffer table in it is malformed");
+  if constexpr (requires { Root::MiniReflectTypeTable(); })
+    return CheckSharing(buffer, *Root::MiniReflectTypeTable());
   return absl::OkStatus();
 }
 

@@ -1,7 +1,8 @@
-// Files of ours, damaged in every place.
+// Files of ours, damaged in every place, and one that is made to exhaust memory.
 #include "base/bytes.h"
 #include "pteron/builder.h"
 #include "pteron/session.h"
+#include "schema/program_generated.h"
 #include "tests/support.h"
 
 namespace pteron::test {
@@ -34,6 +35,22 @@ TEST(Damage, AProgramCutAtAnyByteIsRefused) {
     const std::string cut = file.substr(0, size);
     ASSERT_FALSE(Program::Open(Source::Memory(AsBytes(cut))).ok()) << size;
   }
+}
+
+TEST(Damage, AListThatIsSharedSoAsToFillMemoryIsRefused) {
+  const auto open = [](size_t copies) {
+    flatbuffers::FlatBufferBuilder builder;
+    const std::vector<double> items(100'000);
+    const auto list = wire::CreateDoubleListDirect(builder, &items);
+    const std::vector values(copies,
+                             wire::CreateValue(builder, wire::Content::DoubleList, list.Union()));
+    const std::vector methods = {wire::CreateMethodDirect(builder, "forward", 0, &values)};
+    wire::FinishProgramBuffer(builder, wire::CreateProgramDirect(builder, 0, &methods));
+    return ErrorOf(Program::Open(
+        Source::Memory(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())))));
+  };
+  EXPECT_EQ(open(10), "ok");
+  EXPECT_THAT(open(50'000), testing::HasSubstr("stand for 37.3 GiB, above the limit of 16 times"));
 }
 
 }  // namespace
