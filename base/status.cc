@@ -21,6 +21,10 @@ absl::Status SystemError(int error, std::string_view what) {
   return MakeError(code, {what, ": ", std::generic_category().message(error)});
 }
 
+absl::Status OutOfMemory(std::string_view place) {
+  return MakeError(absl::StatusCode::kResourceExhausted, {place, ": out of memory"});
+}
+
 absl::Status At(std::string_view place, const absl::Status& status) {
   if (status.ok()) return status;
   return MakeError(status.code(), {place, ": ", MessageOf(status)});

@@ -28,6 +28,9 @@ absl::Status Unsupported(const Pieces&... message) {
 // "<what>: <the text of errno value `error`>".
 absl::Status SystemError(int error, std::string_view what);
 
+// For a public function that has caught std::bad_alloc.
+absl::Status OutOfMemory(std::string_view place);
+
 // `status` with "<place>: " before its message. An OK status stays as it is.
 absl::Status At(std::string_view place, const absl::Status& status);
 

@@ -27,11 +27,14 @@ class Conversion {
  public:
   Conversion(const ConvertOptions& options, Output& output) : options_(options), output_(output) {}
 
-  void AddOnnxModel(const SharedBytes& model, const std::string& path) {
+  // Returns the paths of its external data.
+  std::vector<std::string> AddOnnxModel(const SharedBytes& model, const std::string& path) {
     Graph graph;
     graph.swappable_weights = output_.has_data_file();
-    Time("import", &graph, [&] { onnx::Import(model, path, options_, graph); });
+    std::vector<std::string> data_paths;
+    Time("import", &graph, [&] { data_paths = onnx::Import(model, path, options_, graph); });
     output_.program().methods.push_back(MethodOf(graph, "forward"));
+    return data_paths;
   }
 
   // Errors start with the file's name. The file and the data must outlive the writing.
@@ -108,6 +111,7 @@ absl::StatusOr<ConvertReport> ConvertWeights(const SharedBytes& file, const std:
                                              const std::string& output,
                                              const ConvertOptions& options) {
   PTERON_ASSIGN_OR_RETURN(const TensorFile weights, LoadWeightFile(file, input));
+  PTERON_RETURN_IF_ERROR(CheckSparesWeights(output, weights.shard_paths));
   PTERON_REQUIRE(
       !output.ends_with(".pte"), weights.name,
       ": it holds only weights, so it converts to .ptd or .safetensors, not to a program");
@@ -147,16 +151,12 @@ std::string WeightsInFolder(const std::string& input) {
 }  // namespace converter
 
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
-                                      const ConvertOptions& options) {
+                                      const ConvertOptions& options) try {
   const std::string path = converter::WeightsInFolder(input);
   PTERON_ASSIGN_OR_RETURN(const SharedBytes model, MapFile(path));
   for (const std::string& target : {output, options.external_weights}) {
     PTERON_REQUIRE(!converter::IsSameFile(path, target), Printable(target),
                    ": the output would replace the model that it is made from");
-    for (const Source& data : options.data) {
-      PTERON_REQUIRE(!converter::IsSameFile(data.path, target), Printable(target),
-                     ": the output would replace the model's weights");
-    }
   }
   if (converter::IsWeightFormat(schema::DetectFormat(model.bytes))) {
     return converter::ConvertWeights(model, path, output, options);
@@ -166,17 +166,28 @@ absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::strin
                           converter::Output::Create(output, options.external_weights,
                                                     {options.threads, options.alignment}));
   converter::Conversion conversion(options, files);
+  const auto write =
+      [&](const std::vector<std::string>& weight_paths) -> absl::StatusOr<ConvertReport> {
+    for (const std::string& target : {output, options.external_weights})
+      PTERON_RETURN_IF_ERROR(converter::CheckSparesWeights(target, weight_paths));
+    return conversion.Write();
+  };
+  std::vector<std::string> weight_paths;
   const schema::FileFormat format = schema::DetectFormat(model.bytes);
   if (format == schema::FileFormat::kProgram || format == schema::FileFormat::kBundledProgram) {
     PTERON_ASSIGN_OR_RETURN(const ProgramFile file, LoadProgramFile(model, Printable(path)));
     PTERON_ASSIGN_OR_RETURN(const ExternalData data, ExternalData::Load(options.data, file));
     PTERON_RETURN_IF_ERROR(conversion.AddProgram(file, data));
-    return conversion.Write();
+    for (const Source& source : options.data) weight_paths.push_back(source.path);
+    return write(weight_paths);
   }
   PTERON_REQUIRE(options.data.empty(), Printable(path), ": --data applies only to a program");
-  PTERON_RETURN_IF_ERROR(
-      At(Printable(path), converter::Catch([&] { conversion.AddOnnxModel(model, path); })));
-  return conversion.Write();
+  PTERON_RETURN_IF_ERROR(At(Printable(path), converter::Catch([&] {
+                              weight_paths = conversion.AddOnnxModel(model, path);
+                            })));
+  return write(weight_paths);
+} catch (const std::bad_alloc&) {
+  return OutOfMemory(Printable(input));
 }
 
 }  // namespace pteron

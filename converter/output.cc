@@ -16,6 +16,15 @@ bool IsSameFile(const std::string& a, const std::string& b) {
   return fs::equivalent(a, b, error) || (resolved(a) == resolved(b) && !error);
 }
 
+absl::Status CheckSparesWeights(const std::string& output,
+                                std::span<const std::string> weight_paths) {
+  for (const std::string& path : weight_paths) {
+    PTERON_REQUIRE(!IsSameFile(path, output), Printable(output),
+                   ": the output would replace the model's weights");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Output> Output::Create(const std::string& program_path, const std::string& data_path,
                                       const ProgramLayout& layout) {
   PTERON_RETURN_IF_ERROR(CheckLayout(layout));

@@ -56,5 +56,8 @@ class Output {
 
 // Whether the two paths name one file, now or once it is written.
 bool IsSameFile(const std::string& a, const std::string& b);
+// Fails if writing `output` would replace one of the files that hold the source's weights.
+absl::Status CheckSparesWeights(const std::string& output,
+                                std::span<const std::string> weight_paths);
 
 }  // namespace pteron::converter

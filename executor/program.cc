@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareMethod(const ProgramFile&
   return MethodOfPlan(std::move(plan));
 }
 
-absl::StatusOr<Program> Program::Open(const Source& source, const OpenOptions& options) {
+absl::StatusOr<Program> Program::Open(const Source& source, const OpenOptions& options) try {
   auto state = std::make_shared<State>();
   state->extensions = options.extensions;
   PTERON_ASSIGN_OR_RETURN(state->file, LoadProgramFile(source, options.mode));
@@ -52,6 +52,8 @@ absl::StatusOr<Program> Program::Open(const Source& source, const OpenOptions& o
     }
   }
   return Program(std::move(state));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory(Printable(source.path));
 }
 
 Metadata Program::metadata() const { return MetadataOf(state_->file); }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "executor/program_state.h"
 #include "threadpool/thread_count.h"
@@ -16,12 +17,6 @@ ThreadCount CountFor(const SessionOptions& options, uint32_t recorded) {
   if (options.threads == 0 && recorded == 0) return all;
   const ThreadCount own = ChooseThreadCount(options.threads, recorded);
   return own.count <= all.count ? own : all;
-}
-
-bool Overlap(const TensorView& tensor, std::span<const std::byte> buffer) {
-  const auto start = reinterpret_cast<uintptr_t>(tensor.data);
-  const auto other = reinterpret_cast<uintptr_t>(buffer.data());
-  return start < other + buffer.size() && other < start + tensor.byte_size();
 }
 
 }  // namespace
@@ -52,7 +47,7 @@ struct Session::State {
     std::byte* next = spare.data();
     for (size_t i = 0; i < results.size(); ++i) {
       delivered[i] = results[i];
-      if (results[i].byte_size() == 0 || !IsInAny(results[i], buffers)) continue;
+      if (!IsInAny(results[i], buffers)) continue;
       delivered[i].data = std::memcpy(next, results[i].data, results[i].byte_size());
       next += results[i].byte_size();
     }
@@ -65,7 +60,8 @@ struct Session::State {
   }
 
   static bool IsInAny(const TensorView& tensor, std::span<const std::span<std::byte>> buffers) {
-    return std::ranges::any_of(buffers, [&](auto buffer) { return Overlap(tensor, buffer); });
+    const Bytes bytes(static_cast<const std::byte*>(tensor.data), tensor.byte_size());
+    return std::ranges::any_of(buffers, [&](Bytes buffer) { return Overlap(bytes, buffer); });
   }
 
   std::shared_ptr<const Program::State> program;
@@ -84,7 +80,7 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-absl::StatusOr<Session> Session::Create(const Program& program, const SessionOptions& options) {
+absl::StatusOr<Session> Session::Create(const Program& program, const SessionOptions& options) try {
   PTERON_REQUIRE(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
                  "the thread count must be from 0 to ", ThreadPool::kMaxThreads, ", not ",
                  options.threads);
@@ -104,13 +100,17 @@ absl::StatusOr<Session> Session::Create(const Program& program, const SessionOpt
   state->runner = method.NewRunner(*state->context);
   PTERON_RETURN_IF_ERROR(At(state->place, state->runner->PlanAhead()));
   return Session(std::move(state));
+} catch (const std::bad_alloc&) {
+  return OutOfMemory(program.state_->file.name);
 }
 
 absl::StatusOr<std::span<const TensorView>> Session::Run(std::span<const TensorView> inputs,
-                                                         const RunOptions& options) {
+                                                         const RunOptions& options) try {
   absl::StatusOr<std::span<const TensorView>> results = state_->Run(inputs, options);
   if (!results.ok()) return At(state_->place, results.status());
   return results;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory(state_->place);
 }
 
 const Signature& Session::signature() const { return state_->signature; }

@@ -30,6 +30,7 @@ struct TensorFile {
   uint64_t size = 0;         // with any shards
   uint64_t header_size = 0;  // all that describes the tensors
   std::optional<schema::RuntimeBlock> runtime;
+  std::vector<std::string> shard_paths;
   std::vector<NamedTensor> tensors;
   schema::Notes notes;
 };

@@ -19,8 +19,8 @@ ModelProto ParseIfOnnx(Bytes file) {
 
 }  // namespace
 
-void Import(const SharedBytes& file, const std::string& path, const ConvertOptions& options,
-            Graph& graph) {
+std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
+                                const ConvertOptions& options, Graph& graph) {
   const ModelProto model = ParseIfOnnx(file.bytes);
   PTERON_EXPECT(model.graph, "the ONNX model is cut off or incomplete: it has no graph");
   PTERON_EXPECT(!model.graph->outputs.empty(), "the ONNX model has no outputs");
@@ -38,6 +38,7 @@ void Import(const SharedBytes& file, const std::string& path, const ConvertOptio
   graph.main.outputs = importer.ImportGraph(*model.graph, scope);
   for (const ValueInfoProto& output : model.graph->outputs)
     graph.output_names.emplace_back(output.name);
+  return tensors.external_paths();
 }
 
 }  // namespace pteron::converter::onnx

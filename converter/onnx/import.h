@@ -10,7 +10,8 @@
 namespace pteron::converter::onnx {
 
 // Fills an empty graph. Its constants refer to `file`, and to external data beside `path`.
-void Import(const SharedBytes& file, const std::string& path, const ConvertOptions& options,
-            Graph& graph);
+// Returns the paths of that data.
+std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
+                                const ConvertOptions& options, Graph& graph);
 
 }  // namespace pteron::converter::onnx

@@ -77,6 +77,7 @@ const SharedBytes& TensorReader::ExternalFile(std::string_view location) {
   PTERON_EXPECT(schema::DetectFormat(file.bytes) != schema::FileFormat::kGitLfsPointer,
                 Printable(path.string()),
                 " holds no weights: ", schema::DescribeFormat(schema::FileFormat::kGitLfsPointer));
+  external_paths_.push_back(path.string());
   return files_.emplace(location, std::move(file)).first->second;
 }
 

@@ -19,6 +19,8 @@ class TensorReader {
       : model_(std::move(model)), model_path_(std::move(model_path)) {}
 
   ConstantPtr Read(const TensorProto& tensor);
+  // The files beside the model that have been read.
+  const std::vector<std::string>& external_paths() const { return external_paths_; }
 
  private:
   SharedBytes DataOf(const TensorProto& tensor, DType dtype, int64_t size);
@@ -28,6 +30,7 @@ class TensorReader {
   SharedBytes model_;
   std::string model_path_;
   std::map<std::string, SharedBytes, std::less<>> files_;
+  std::vector<std::string> external_paths_;
 };
 
 }  // namespace pteron::converter::onnx

@@ -88,7 +88,7 @@ absl::Status CheckPaths(const ProgramFile& file, const std::string& input,
 }  // namespace
 
 absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string& output,
-                                    const RepackOptions& options) {
+                                    const RepackOptions& options) try {
   PTERON_ASSIGN_OR_RETURN(const SharedBytes bytes, MapFile(input));
   if (schema::DetectFormat(bytes.bytes) == schema::FileFormat::kTensorData) {
     PTERON_ASSIGN_OR_RETURN(TensorFile data, LoadDataFile(bytes, Printable(input)));
@@ -120,6 +120,8 @@ absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string&
                               ": only the program is written, without the bundle's test cases");
   }
   return report;
+} catch (const std::bad_alloc&) {
+  return OutOfMemory(Printable(input));
 }
 
 }  // namespace pteron

@@ -198,6 +198,7 @@ absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
     const size_t first = result.tensors.size();
     PTERON_RETURN_IF_ERROR(At(Printable(shard_path), ReadSafetensors(file, result)));
     result.size += file.bytes.size();
+    result.shard_paths.push_back(shard_path);
     for (size_t i = first; i < result.tensors.size(); ++i) expected.erase(result.tensors[i].name);
     PTERON_REQUIRE(expected.empty(), "tensor ", Quoted(*expected.begin()), " is not in its shard ",
                    Quoted(shard));

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <new>
 
 #include "pteron/session.h"
 #include "tests/support.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
-}
+std::atomic<int64_t> failing_allocation = -1;
+}  // namespace
 
 [[gnu::noinline]] void* operator new(size_t size) {
-  ++allocations;
+  if (allocations++ == failing_allocation) throw std::bad_alloc();
   return std::malloc(size);
 }
 [[gnu::noinline]] void operator delete(void* pointer) noexcept { std::free(pointer); }
@@ -31,6 +33,26 @@ TEST(Allocation, ARunAtARepeatedShapeAllocatesNothing) {
   ASSERT_GT(before, 0);
   for (int run = 0; run < 3; ++run) Must(session.Run({images.view()}));
   EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, EachOneThatFailsGivesAStatus) {
+  const Images images(1);
+  const Source source(DigitsProgram());
+  const SessionOptions options{.threads = 1};
+  const auto open_and_run = [&]() -> absl::Status {
+    PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(source));
+    PTERON_ASSIGN_OR_RETURN(Session session, Session::Create(program, options));
+    return session.Run({images.view()}).status();
+  };
+  Must(open_and_run());
+  const int64_t before = allocations;
+  Must(open_and_run());
+  for (int64_t count = allocations - before; count-- > 0;) {
+    failing_allocation = allocations + count;
+    const absl::Status status = open_and_run();
+    failing_allocation = -1;
+    ASSERT_THAT(ErrorOf(status), testing::EndsWith(": out of memory")) << count;
+  }
 }
 
 TEST(Allocation, TenThousandCyclesLeakNoMemoryMappingDescriptorOrThread) {

@@ -93,6 +93,14 @@ def test_the_symlinked_hugging_face_cache(tmp_path):
     assert_match(run(convert(model, tmp_path), X), [-np.maximum(X["x"] @ W, 0)])
 
 
+def test_no_output_replaces_the_external_data(tmp_path):
+    model = save_with_external_data(tmp_path / "model")
+    data = model.with_name("data")
+    for flags in [["-o", data], ["-o", tmp_path / "out.pte", "--external-weights", data]]:
+        assert "would replace the model's weights" in refusal("convert", model, *flags)
+    assert data.read_bytes() == W.tobytes()
+
+
 def test_external_data_that_is_cut_missing_or_outside_the_folder(tmp_path):
     path, output = save_with_external_data(tmp_path / "model"), tmp_path / "out.pte"
     (tmp_path / "outside").write_bytes(W.tobytes())

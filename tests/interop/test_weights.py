@@ -91,6 +91,8 @@ def test_sharded_safetensors(tmp_path):
     index = tmp_path / "model.safetensors.index.json"
     index.write_text(json.dumps({"weight_map": shard_of}))
     check_round_trip(index, TENSORS, tmp_path)
+    for command in ["convert", "extract"]:
+        assert "would replace" in refusal(command, index, "-o", tmp_path / "part0.safetensors")
     (tmp_path / "part1.safetensors").unlink()
     assert "part1.safetensors" in refusal("convert", index, "-o", tmp_path / "out.ptd")
     index.write_text(json.dumps({"weight_map": {"copy": "../part0.safetensors"}}))

@@ -16,10 +16,12 @@ namespace {
 using tools::Difference;
 using tools::Verdict;
 
-absl::Status CheckDistinct(const std::string& input, const std::string& output) {
+absl::Status CheckDistinct(const std::string& input, const tools::Subject& subject,
+                           const std::string& output) {
   PTERON_REQUIRE(!converter::IsSameFile(input, output), Printable(output),
                  ": the output would replace the input");
-  return absl::OkStatus();
+  return subject.weights ? converter::CheckSparesWeights(output, subject.weights->shard_paths)
+                         : absl::OkStatus();
 }
 
 std::string AsJson(const Verdict& verdict) {
@@ -92,7 +94,7 @@ std::string AsText(const std::vector<Difference>& differences) {
 Outcome DumpCommand(const DumpFlags& flags) {
   PTERON_ASSIGN_OR_RETURN(const auto subject, tools::OpenSubject(flags.file));
   if (!flags.html.empty()) {
-    PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, flags.html));
+    PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, *subject, flags.html));
     PTERON_RETURN_IF_ERROR(WriteFile(flags.html, Rope::Copy(AsBytes(DumpHtml(*subject)))));
   }
   if (flags.json) {
@@ -133,7 +135,7 @@ Outcome DiffCommand(const DiffFlags& flags) {
 
 Outcome ExtractCommand(const ExtractFlags& flags) {
   PTERON_ASSIGN_OR_RETURN(const auto subject, tools::OpenSubject(flags.file));
-  PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, flags.output));
+  PTERON_RETURN_IF_ERROR(CheckDistinct(flags.file, *subject, flags.output));
   ProgressBar bar("extracting");
   PTERON_ASSIGN_OR_RETURN(
       const auto files,
