@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "converter/error.h"
 #include "converter/graph/emit.h"
@@ -243,7 +244,8 @@ class Lifter {
                             .dims();
       const auto inner = views_.find(arguments[0]);
       const int32_t source = inner == views_.end() ? arguments[0] : inner->second.first;
-      if (source == result || contents_.contains({-1, result})) Refuse("it reuses a view");
+      viewed_.insert(source);
+      if (viewed_.contains(result) || contents_.contains({-1, result})) Refuse("it reuses a view");
       views_[result] = {source, dims};
     } else if (name == "aten::sym_size.int") {
       integers_[result] = Read(arguments[0]).dim(IntegerOf(arguments[1]).offset());
@@ -304,6 +306,7 @@ class Lifter {
   schema::Notes notes_;
   std::map<Place, Value> contents_;
   std::map<int32_t, std::pair<int32_t, Dims>> views_;
+  std::set<int32_t> viewed_;
   std::map<int64_t, Expr> integers_;
   std::map<std::pair<const std::byte*, std::string>, Value> constants_;
   std::vector<int32_t> states_;

@@ -20,6 +20,11 @@ Ints Call::Integers(size_t i) const {
   return *fixed;
 }
 
+int64_t Call::Integer(size_t i) const {
+  PTERON_EXPECT(!Sizes(i).empty(), "argument ", i, " is missing");
+  return Integers(i)[0];
+}
+
 double Call::Real(size_t i) const {
   return arguments[i].reals.empty() ? static_cast<double>(Integer(i)) : arguments[i].reals[0];
 }
@@ -65,6 +70,7 @@ Values Apply(const Call& call, bool is_static) {
 
 Values LiftCall(Graph& graph, const kernels::Kernel& kernel, const Arguments& arguments,
                 const std::vector<Type>& declared, bool is_static) {
+  PTERON_EXPECT(!declared.empty(), "it has no results");
   Values results = lift::Apply({graph, kernel, arguments, declared}, is_static);
   PTERON_EXPECT(results.size() == declared.size(), "it has ", Counted(results.size(), "result"),
                 ", not ", declared.size());

@@ -21,13 +21,13 @@ struct Call {
   bool Has(size_t i) const {
     return i < arguments.size() && arguments[i].kind != Argument::Kind::kNone;
   }
-  DType dtype() const { return declared.at(0).dtype; }
+  DType dtype() const { return declared[0].dtype; }
   // A tensor or a scalar as a tensor of the result's dtype, or of float32 for a 16-bit float.
   Value Operand(size_t i) const;
   Expr Size(size_t i) const { return arguments[i].integers[0]; }
   const Dims& Sizes(size_t i) const { return arguments[i].integers; }
   // These throw unless the value is fixed.
-  int64_t Integer(size_t i) const { return Integers(i).at(0); }
+  int64_t Integer(size_t i) const;
   Ints Integers(size_t i) const;
   double Real(size_t i) const;
   bool Flag(size_t i) const { return Integer(i) != 0; }

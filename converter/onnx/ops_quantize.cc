@@ -67,6 +67,9 @@ Results DynamicQuantizeLinear(const Context& c) {
 Value ExactSum(Expr depth, int64_t piece, absl::FunctionRef<Value(int64_t, int64_t)> part) {
   if (!depth.is_constant() || piece < 1)
     Refuse("it needs a fixed depth, and a window of at most ", kExactTerms, " taps");
+  constexpr int64_t kMostPieces = 8192;
+  if (depth.offset() > kMostPieces * piece)
+    Refuse("its depth of ", depth.offset(), " is above the limit of ", kMostPieces * piece);
   Value total;
   for (int64_t start = 0; !total || start < depth.offset(); start += piece) {
     const Value sum = Cast(part(start, std::min(start + piece, depth.offset())), DType::kInt32);
