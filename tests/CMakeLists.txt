@@ -13,7 +13,7 @@ function(pteron_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
-add_library(pteron_fuzz_targets OBJECT fuzz/targets.cc)
+add_library(pteron_fuzz_targets OBJECT fuzz/kernel_target.cc fuzz/targets.cc)
 pteron_configure(pteron_fuzz_targets)
 target_link_libraries(pteron_fuzz_targets PUBLIC pteron_tools)
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
@@ -28,7 +28,8 @@ target_compile_options(pteron_c_api_pins PRIVATE -Werror)
 
 pteron_test(pteron_tests
   SOURCES compatibility_test.cc fuzz/replay_test.cc
-          converter/builder_test.cc cord/cord_test.cc executor/c_api_test.cc
+          converter/builder_test.cc converter/passes_test.cc cord/cord_test.cc
+          executor/c_api_test.cc
           executor/memory_plan_test.cc executor/program_test.cc executor/session_test.cc
           kernels/convolution_test.cc kernels/simd_test.cc
           loader/damage_test.cc shape/expr_test.cc

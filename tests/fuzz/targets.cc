@@ -8,6 +8,7 @@
 #include "converter/native/lower.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
+#include "converter/stock/backend.h"
 #include "executor/native_method.h"
 #include "executor/program_state.h"
 #include "pteron/session.h"
@@ -70,7 +71,7 @@ bool LoadAndRun(Bytes bytes) {
 }
 
 // Nothing is written: the output is never committed.
-bool ConvertGraph(absl::FunctionRef<void(converter::Graph&)> import) {
+bool ConvertGraph(Bytes bytes, absl::FunctionRef<void(converter::Graph&)> import) {
   return converter::Catch([&] {
            converter::Graph graph;
            import(graph);
@@ -78,12 +79,17 @@ bool ConvertGraph(absl::FunctionRef<void(converter::Graph&)> import) {
            converter::Output output = converter::Check(converter::Output::Create(
                std::filesystem::temp_directory_path() / "pteron-fuzz", "", {}));
            LowerGraph(graph, output);
+           ConvertReport report;
+           const Backend stock = bytes.size() % 2 == 0 ? Backend::kXnnpack : Backend::kPortable;
+           converter::Catch([&] {
+             StockMethodOf(graph, stock, "forward", output, report);
+           }).IgnoreError();
          })
       .ok();
 }
 
 bool ImportOnnx(Bytes bytes) {
-  return ConvertGraph([&](converter::Graph& graph) {
+  return ConvertGraph(bytes, [&](converter::Graph& graph) {
     converter::onnx::Import(Copy(bytes), "absent/input", {}, graph);
   });
 }
@@ -95,7 +101,7 @@ bool Lift(Bytes bytes) {
       !PrepareMethod(*file, file->methods[0], data, {}).ok())
     return false;
   return ConvertGraph(
-      [&](converter::Graph& graph) { LiftMethod(*file, file->methods[0], data, graph); });
+      bytes, [&](converter::Graph& graph) { LiftMethod(*file, file->methods[0], data, graph); });
 }
 
 bool ParseShape(Bytes bytes) {
@@ -111,6 +117,7 @@ constexpr FuzzTarget kTargets[] = {
     {"onnx", ImportOnnx},
     {"npy", [](Bytes bytes) { return tools::ParseNpy(Copy(bytes).bytes).ok(); }},
     {"shape", ParseShape},
+    {"kernel", CallKernel},
 };
 
 }  // namespace

@@ -15,4 +15,6 @@ struct FuzzTarget {
 
 std::span<const FuzzTarget> FuzzTargets();
 
+bool CallKernel(Bytes bytes);
+
 }  // namespace pteron::test

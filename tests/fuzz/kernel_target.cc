@@ -1,0 +1,193 @@
+// Calls one kernel with arguments that suit its signature and are otherwise arbitrary. A file can
+// make any such call, but changing its bytes at random seldom gets past the loader to one.
+#include <algorithm>
+#include <deque>
+#include <limits>
+
+#include "base/cast.h"
+#include "base/pages.h"
+#include "kernels/packing.h"
+#include "tests/fuzz/targets.h"
+#include "threadpool/team.h"
+
+namespace pteron::test {
+namespace {
+
+using kernels::Argument;
+using Kind = Argument::Kind;
+
+constexpr int64_t kMostBytes = 1 << 16;
+constexpr int64_t kMostScratch = 1 << 22;
+constexpr DType kDTypes[] = {DType::kFloat32, DType::kInt64, DType::kBool,    DType::kFloat64,
+                             DType::kInt32,   DType::kUInt8, DType::kFloat16, DType::kUInt64,
+                             DType::kInt8,    DType::kQInt32};
+constexpr int64_t kLargeIntegers[] = {std::numeric_limits<int64_t>::min(),
+                                      std::numeric_limits<int64_t>::max(),
+                                      std::numeric_limits<int32_t>::max(),
+                                      -kMaxTensorBytes,
+                                      kMaxTensorBytes,
+                                      int64_t{1} << 32,
+                                      1 << 20,
+                                      1000};
+constexpr double kOddReals[] = {std::numeric_limits<double>::quiet_NaN(),
+                                std::numeric_limits<double>::infinity(),
+                                -std::numeric_limits<double>::infinity(),
+                                1e300,
+                                1e-40,
+                                -1e30,
+                                0.3,
+                                1.5};
+constexpr std::string_view kWords[] = {"none",
+                                       "add",
+                                       "mul",
+                                       "max",
+                                       "tanh",
+                                       "floor",
+                                       "trunc",
+                                       "linear",
+                                       "cubic",
+                                       "ceil",
+                                       "round_prefer_ceil",
+                                       "half_pixel",
+                                       "half_pixel_symmetric",
+                                       "align_corners",
+                                       "asymmetric",
+                                       "tf_crop_and_resize",
+                                       "rnn",
+                                       "lstm",
+                                       "gru",
+                                       "gru_linear_before_reset"};
+
+// Takes its choices from the bytes, and then from zeros. It owns what it makes.
+class Chooser {
+ public:
+  explicit Chooser(Bytes bytes) : rest_(bytes) {}
+
+  size_t Below(size_t count) {
+    if (rest_.empty()) return 0;
+    return static_cast<size_t>(std::exchange(rest_, rest_.subspan(1))[0]) % count;
+  }
+
+  Argument ArgumentFor(char letter) {
+    switch (letter) {
+      case 'i':
+        return {.kind = Kind::kInt, .integer = Integer()};
+      case 'b':
+        return {.kind = Kind::kBool, .integer = static_cast<int64_t>(Below(2))};
+      case 's':
+        return Below(2) == 0 ? ArgumentFor('i') : Argument{.kind = Kind::kDouble, .real = Real()};
+      case 'S':
+        return {.kind = Kind::kString, .text = OneOf(kWords)};
+      case 'I':
+        return {.kind = Kind::kIntList, .integers = ListOf(integers_, [&] { return Integer(); })};
+      case 'D':
+        return {.kind = Kind::kDoubleList, .reals = ListOf(reals_, [&] { return Real(); })};
+      case 'L':
+      case 'O':
+        return {.kind = Kind::kTensorList,
+                .tensors = ListOf(
+                    lists_, [&] { return letter == 'O' && Below(3) == 0 ? nullptr : Input('T'); })};
+      default:
+        return {.kind = Kind::kTensor, .tensor = Input(letter)};
+    }
+  }
+
+  Tensor* Output(char letter) {
+    const DType dtype = DTypeFor(letter);
+    return &tensors_.emplace_back(Tensor{dtype, Layout::kRowMajor, Shape::Filled(Rank(), 0)});
+  }
+
+  // On the heap and of the exact size, so that a sanitizer sees an access past the end.
+  void Allocate(Tensor& tensor, int64_t size) {
+    tensor.data = buffers_.emplace_back(std::max<int64_t>(size, 1)).data();
+  }
+
+ private:
+  template <typename T, size_t kCount>
+  T OneOf(const T (&items)[kCount]) {
+    return items[Below(kCount)];
+  }
+
+  template <typename T, typename Make>
+  std::vector<T>& ListOf(std::deque<std::vector<T>>& store, Make make) {
+    std::vector<T>& list = store.emplace_back(Below(kMaxRank + 2));
+    std::ranges::generate(list, make);
+    return list;
+  }
+
+  int64_t Integer() {
+    const auto choice = static_cast<int64_t>(Below(32));
+    return choice == 31 ? OneOf(kLargeIntegers) : (choice < 24 ? (choice + 1) % 12 : 23 - choice);
+  }
+  double Real() { return Below(4) == 3 ? OneOf(kOddReals) : static_cast<double>(Integer()); }
+  int Rank() { return static_cast<int>(Below(8) == 7 ? Below(kMaxRank + 1) : Below(6)); }
+
+  DType DTypeFor(char letter) {
+    if (letter == 'X') return Below(2) == 0 ? DType::kInt64 : DType::kInt32;
+    return letter == 'F' || letter == 'W' ? DType::kFloat32 : OneOf(kDTypes);
+  }
+
+  Tensor* Input(char letter) {
+    Tensor& tensor = *Output(letter);
+    for (int dim = 0; dim < tensor.rank(); ++dim)
+      tensor.shape[dim] = Below(8) == 7 ? static_cast<int64_t>(Below(256)) : Integer();
+    // Operands must often agree.
+    if (const Tensor& earlier = tensors_[Below(tensors_.size())]; Below(2) == 1)
+      tensor.shape = earlier.shape;
+    if ((letter == 'W' || letter == 'P') && Below(2) == 1) tensor.layout = Layout::kPanels16;
+    if (kernels::StoredByteSize(tensor).value_or(kMostBytes) >= kMostBytes) tensor = {tensor.dtype};
+    Allocate(tensor, kernels::StoredByteSize(tensor).value_or(0));
+    const double cycle[] = {Real(), Real(), Real()};
+    for (int64_t i = 0; i < tensor.element_count(); ++i)
+      StoreAs(tensor.dtype, tensor.data, i, cycle[i % 3]);
+    return &tensor;
+  }
+
+  Bytes rest_;
+  std::deque<Tensor> tensors_;
+  std::deque<std::vector<std::byte>> buffers_;
+  std::deque<std::vector<int64_t>> integers_;
+  std::deque<std::vector<double>> reals_;
+  std::deque<std::vector<Tensor*>> lists_;
+};
+
+}  // namespace
+
+bool CallKernel(Bytes bytes) {
+  Chooser chooser(bytes);
+  const size_t index = 256 * chooser.Below(2);
+  const kernels::Kernel& kernel =
+      *kernels::AllKernels()[(index + chooser.Below(256)) % kernels::AllKernels().size()];
+  std::vector<Argument> arguments;
+  for (const char letter : kernel.signature.substr(0, kernel.signature.find('>'))) {
+    if (letter != '?') arguments.push_back(chooser.ArgumentFor(letter));
+    if (letter == '?' && chooser.Below(2) == 0) arguments.back() = {};
+  }
+  std::vector<Tensor*> outputs;
+  for (const char letter : kernel.output_letters()) {
+    for (size_t count = letter == 'L' ? chooser.Below(4) : 1; count > 0; --count)
+      outputs.push_back(chooser.Output(letter));
+  }
+  kernels::Call plan = kernels::Call::ForPlanning(arguments, outputs);
+  if (!kernel.CheckSignature(arguments, outputs).ok()) return false;
+  // The outputs must have the right rank, which is easier to search for than to guess.
+  for (int rank = 0; !kernel.function(plan).ok(); ++rank) {
+    if (rank > 6) return false;
+    for (Tensor* output : outputs) output->shape = Shape::Filled(rank, 0);
+  }
+  if (plan.scratch_size().Total(1) > kMostScratch) return false;
+  bool has_work = outputs.empty();
+  for (Tensor* output : outputs) {
+    if (output->byte_size() > kMostBytes) return false;
+    chooser.Allocate(*output, output->byte_size());
+    has_work |= output->byte_size() > 0;
+  }
+  Pages scratch;
+  const Team alone;
+  if (!has_work || !scratch.Reserve(plan.scratch_size().Total(1)).ok()) return false;
+  kernels::Call run =
+      kernels::Call::ForRunning(arguments, outputs, alone, plan.scratch_size(), scratch.data());
+  return kernel.function(run).ok();
+}
+
+}  // namespace pteron::test
