@@ -81,28 +81,25 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
             )
         )["profile"]
         flops = sum(step["gflops"] * step["ms"] for step in steps)
-        lines = []
-        for threads in options.threads:
-            contenders = {title: Contender(*pair) for title, pair in files.items()}
-            contenders["Pteron"].flags = ("--simd", options.simd) if options.simd else ()
-            race(list(contenders.values()), inputs, threads, options.rounds)
-            lines.append(
-                Line(
-                    case.title,
-                    threads,
-                    contenders,
-                    flops,
-                    program.stat().st_size / source.stat().st_size,
-                )
-            )
+        size_ratio = program.stat().st_size / source.stat().st_size
+        lines = [Line(case.title, threads, {}, flops, size_ratio) for threads in options.threads]
+        # An engine's thread counts run back to back, so that drift does not pass for scaling.
+        order = []
+        for title, (engine, model) in files.items():
+            flags = ("--simd", options.simd) if options.simd and engine == "pteron" else ()
+            for line in lines:
+                line.contenders[title] = Contender(engine, model, line.threads, flags)
+                order.append(line.contenders[title])
+        race(order, inputs, options.rounds)
         return lines
 
 
 def report(lines: list[Line], peak: float) -> None:
     names = list(max(lines, key=lambda line: len(line.contenders)).contenders)
+    alone = {line.title: line.ours.steady for line in lines if line.threads == 1}
     print_table(
         f"Steady time in ms. One core's peak is {peak} GFLOP/s.",
-        ["Model", "Threads", *names, "Spread", "Speed", "Of peak"],
+        ["Model", "Threads", *names, "Spread", "Speed", "Scaling", "Of peak"],
         [
             [
                 line.title,
@@ -113,6 +110,7 @@ def report(lines: list[Line], peak: float) -> None:
                 ),
                 f"{line.ours.spread:.0%}",
                 f"{line.speed:.2f}",
+                f"{alone[line.title] / line.ours.steady:.2f}" if line.title in alone else "",
                 f"{line.flops / line.ours.steady / peak / line.threads:.0%}",
             ]
             for line in lines

@@ -31,12 +31,12 @@ def main() -> None:
             lifted = convert(theirs, folder / "lifted.pte")
             for threads in [1, 2]:
                 contenders = [
-                    Contender("executorch", theirs),
-                    Contender("executorch", ours),
-                    Contender("pteron", theirs),
-                    Contender("pteron", lifted),
+                    Contender("executorch", theirs, threads),
+                    Contender("executorch", ours, threads),
+                    Contender("pteron", theirs, threads),
+                    Contender("pteron", lifted, threads),
                 ]
-                race(contenders, inputs, threads, 3)
+                race(contenders, inputs, 5)
                 running.append(
                     [
                         case.title,

@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,19 +38,15 @@ def save_inputs(arrays: list[Any], folder: Path) -> list[Path]:
 class Contender:
     engine: str
     model: Path
+    threads: int
     flags: tuple[str, ...] = ()
     rounds: list[dict[str, Any]] = field(default_factory=list)
 
-    def measure(self, inputs: list[Path], threads: int, runs: int) -> Any:
+    def measure(self, inputs: list[Path], runs: int) -> Any:
         """Adds a round, and returns the first output."""
         result = inputs[0].with_name("output_0.npy")
         if self.engine == "pteron":
-            flags = [
-                self.model,
-                "--threads",
-                threads,
-                *(each for path in inputs for each in ("-i", path)),
-            ]
+            flags = [self.model, f"--threads={self.threads}", *(f"--input={p}" for p in inputs)]
             text = output_of(PROGRAM, "bench", *flags, *self.flags, "--runs", runs, "--json")
             if not self.rounds:
                 output_of(PROGRAM, "run", *flags, "-o", result.parent)
@@ -60,7 +56,7 @@ class Contender:
                 FOLDER / "peer.py",
                 self.engine,
                 self.model,
-                threads,
+                self.threads,
                 runs,
                 result,
                 *inputs,
@@ -86,15 +82,15 @@ class Contender:
 
 
 def race(
-    contenders: list[Contender], inputs: list[Path], threads: int, rounds: int, seconds: float = 0.7
+    contenders: list[Contender], inputs: list[Path], rounds: int, seconds: float = 0.7
 ) -> None:
     """Interleaves the contenders, and checks that they agree."""
-    trial = Contender(contenders[0].engine, contenders[0].model)
-    expected = trial.measure(inputs, threads, 2)
+    trial = replace(contenders[0], rounds=[])
+    expected = trial.measure(inputs, 2)
     runs = max(5, int(1000 * seconds / trial.steady))
     for index in range(rounds):
         for contender in contenders:
-            actual = contender.measure(inputs, threads, runs)
+            actual = contender.measure(inputs, runs)
             if index == 0:
                 np.testing.assert_allclose(
                     actual, expected, 0, 1e-4 * np.abs(expected).max(), err_msg=str(contender)

@@ -189,12 +189,13 @@ def long_graphs(folder: Path) -> list[list[Any]]:
 
 def dynamic_shapes(folder: Path) -> list[list[Any]]:
     source = MAIN["minilm"].source()
-    dynamic = Contender("pteron", convert(source, folder / "dynamic.pte"))
+    dynamic = Contender("pteron", convert(source, folder / "dynamic.pte"), 1)
     fixed = Contender(
         "pteron",
         convert(source, folder / "fixed.pte", "--dim=batch_size=1", "--dim=sequence_length=128"),
+        1,
     )
-    race([dynamic, fixed], save_inputs(MAIN["minilm"].inputs(), folder), 1, 11)
+    race([dynamic, fixed], save_inputs(MAIN["minilm"].inputs(), folder), 11)
     return [["MiniLM with dynamic / fixed shapes, time", dynamic.steady / fixed.steady]]
 
 
