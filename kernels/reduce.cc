@@ -103,12 +103,13 @@ class Reduction {
     constexpr int64_t kPartials = 8;
     T partials[kPartials];
     std::fill_n(partials, kPartials, Identity<kOp, T>(out_.dtype));
-    const std::byte* const start = x_.at(kept_.OffsetOf(index));
+
     const bool dense = reduced_.sizes.rank() == 1 && reduced_.strides[0] == 1;
     int64_t gathered[kChunk];
     T values[kChunk];
     for (int64_t first = 0; first < count_; first += kChunk) {
       const int64_t n = std::min(kChunk, count_ - first);
+      const std::byte* const start = x_.at(kept_.OffsetOf(index));
       auto* const buffer = reinterpret_cast<std::byte*>(gathered);
       if (!dense) GatherRange(reduced_, x_.element_size(), start, first, n, buffer);
       CastElements(x_.dtype, dense ? start + first * x_.element_size() : buffer, kDTypeOf<T>,

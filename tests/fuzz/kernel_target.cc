@@ -97,10 +97,9 @@ class Chooser {
     return &tensors_.emplace_back(Tensor{dtype, Layout::kRowMajor, Shape::Filled(Rank(), 0)});
   }
 
-  // On the heap and of the exact size, so that a sanitizer sees an access past the end.
-  void Allocate(Tensor& tensor, int64_t size) {
-    tensor.data = buffers_.emplace_back(std::max<int64_t>(size, 1)).data();
-  }
+  // On the heap and of the exact size, so that a sanitizer sees an access past the end. An empty
+  // tensor has no address, as in a session.
+  void Allocate(Tensor& tensor, int64_t size) { tensor.data = buffers_.emplace_back(size).data(); }
 
  private:
   template <typename T, size_t kCount>

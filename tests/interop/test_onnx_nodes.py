@@ -90,17 +90,17 @@ def operators_of(graph):
             yield from operators_of(attribute.g)
 
 
-def judge(model, case, inputs, expected, mode):
+def judge(model, source, case, inputs, expected, mode):
     """Returns ("passed" | "refused" | "failed", details)."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        onnx.save(model, folder / "m.onnx")
+        onnx.save(model, source)
         inputs = dict(inputs)
         constants = {key: inputs.pop(key) for key in list(inputs)[1:] if mode in FOLDING}
         while True:
             flags = input_flags(constants, folder, "--const")
             flags += ["--backend", mode] if mode in STOCK else []
-            result = attempt("convert", folder / "m.onnx", "-o", folder / "m.pte", *flags)
+            result = attempt("convert", source, "-o", folder / "m.pte", *flags)
             wanted = [key for key in re.findall(r"--const (\S+)=", result.stderr) if key in inputs]
             if result.returncode != 1 or not wanted:
                 break
@@ -127,14 +127,15 @@ def judge(model, case, inputs, expected, mode):
 # "free" takes away every size, which reaches the symbolic shapes.
 # The other two run on stock ExecuTorch, with variable and with constant weights.
 @pytest.mark.parametrize("mode", ["plain", "weights", "free", *STOCK])
-def test_node_cases(cases, mode):
+def test_node_cases(cases, mode, tmp_path):
     if mode in STOCK:
         cases = [each for each in cases if not each[0].name.startswith(STOCK_BREAKS_TIES)]
 
     def verdict(entry):
         case, inputs, outputs = entry
         model = with_free_dimensions(case.model) if mode == "free" else case.model
-        return judge(model, case, inputs, outputs, mode)
+        # The models are kept, as seeds for the fuzzers.
+        return judge(model, tmp_path / f"{case.name}.onnx", case, inputs, outputs, mode)
 
     results = collections.defaultdict(list)
     with ThreadPoolExecutor(1 if mode in STOCK else 2) as pool:
