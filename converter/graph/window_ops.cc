@@ -3,6 +3,7 @@
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
 #include "kernels/window.h"
+#include "shape/expr_text.h"
 
 namespace pteron::converter {
 namespace {
@@ -14,6 +15,12 @@ Dims OutputDims(Value x, const WindowSpec& window, Mode mode, Expr channels) {
   if (rank > 3) Refuse("a window has ", rank, " dimensions, and at most 3 are supported");
   Dims dims = {x.dim(0)};
   for (size_t i = 0; i < rank; ++i) {
+    // With symbolic sizes, no kernel checks these before the run.
+    for (const Expr& setting : Dims{window.kernel[i], window.strides[i], window.dilations[i]}) {
+      PTERON_EXPECT(setting.range().max >= 1 && setting.range().min <= kLargestDim,
+                    "its window has a size, stride or dilation of ",
+                    Printable(shape::ToString(setting)));
+    }
     const Expr input = x.dims()[i + 2];
     const Expr pads = window.pads[i] + window.pads[rank + i];
     const Expr slack = input + pads - window.Reach(i);
