@@ -174,11 +174,13 @@ void Window::CopyPatches(const float* input, int64_t first, int64_t count, float
       float* const target = targets + i * patch_size;
       const int64_t start = origin + i * width.stride;
       std::fill_n(target, span, 0.0F);
-      for (int64_t w = 0; line != nullptr && w < width.kernel; ++w) {
-        const int64_t x = start + w * width.dilation;
-        if (x >= 0 && x < width.input)
-          CopyRuns(line + x * channels, 0, channels, 1, target + w * channels, 0);
-      }
+      if (line == nullptr) continue;
+      const auto [from, to] = InsideRange(start, width.dilation, width.kernel, width.input);
+      if (from == to) continue;
+      const bool is_dense = width.dilation == 1;
+      CopyRuns(line + (start + from * width.dilation) * channels, width.dilation * channels,
+               is_dense ? (to - from) * channels : channels, is_dense ? 1 : to - from,
+               target + from * channels, channels);
     }
   });
 }

@@ -24,11 +24,20 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Vec Splat(float value) { return hn::Set(kFloats, value); }
 
+// Highway promises masked access only from AVX-512 on, but AVX2's does not fault either, and is far
+// faster than a copy through the stack. A sanitizer can check only the copy.
+#undef PTERON_MASKS_MEMORY
+#if HWY_TARGET == HWY_AVX2 && !defined(PTERON_SANITIZED)
+#define PTERON_MASKS_MEMORY 1
+#else
+#define PTERON_MASKS_MEMORY !HWY_MEM_OPS_MIGHT_FAULT
+#endif
+
 // The first `count` lanes; the rest are zero. A count below 0 or above kLanes is cut to fit.
 HWY_INLINE Vec LoadUpTo(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kFloats, from);
   if (count <= 0) return hn::Zero(kFloats);
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if !PTERON_MASKS_MEMORY
   float lanes[kLanes] = {};
   std::memcpy(lanes, from, count * sizeof(float));
   return hn::LoadU(kFloats, lanes);
@@ -40,7 +49,7 @@ HWY_INLINE Vec LoadUpTo(const float* from, int64_t count) {
 HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(value, kFloats, to);
   if (count <= 0) return;
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if !PTERON_MASKS_MEMORY
   float lanes[kLanes];
   hn::StoreU(value, kFloats, lanes);
   std::memcpy(to, lanes, count * sizeof(float));
