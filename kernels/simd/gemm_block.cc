@@ -16,8 +16,9 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
 constexpr int kTileRows = kLanes >= 4 ? 6 : 2;
 constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
 constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
-// A strip of weights this deep, and the next one, stay in a level 2 cache of 512 KiB.
-constexpr int64_t kDepthPerPass = 768;
+// Each pass sums its products apart, since rounding error grows with the length of a sum. A strip
+// of weights this deep, and the next one, also stay in cache.
+constexpr int64_t kDepthPerPass = 384;
 // Results get their activation in groups of this many columns, while they are still in cache.
 constexpr int64_t kColumnsPerActivation = 128;
 constexpr int64_t kCacheLine = 64;
@@ -31,8 +32,7 @@ struct Strip {
   int64_t depth = 0;
   const float* right = nullptr;
   float bias[4 * kPanelWidth] = {};
-  const float* residual = nullptr;
-  bool resumes = false;  // from the sums that the pass before left in the output
+  const float* residual = nullptr;  // after the first pass, the output so far
   InlineClamp clamp{Activation()};
 };
 
@@ -44,14 +44,7 @@ HWY_INLINE void Advance(T*& pointer, int64_t stride) {
   asm("" : "+r"(pointer));
 }
 
-// The rarer ways into and out of a tile go through whole vectors on the stack.
-HWY_NOINLINE void ReadSums(const float* out, int64_t stride, int rows, int64_t columns, Vec* sums) {
-  for (int r = 0; r < rows; ++r) {
-    for (int64_t c = 0; c < columns; c += kLanes)
-      *sums++ = LoadUpTo(out + r * stride + c, columns - c);
-  }
-}
-
+// A tile that ends inside a vector goes through whole vectors on the stack.
 HWY_NOINLINE void FinishShortTile(const Vec* sums, int rows, int64_t columns,
                                   const InlineClamp& clamp, const float* residual, float* out,
                                   int64_t stride) {
@@ -76,13 +69,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   const int64_t out_stride = block.out_stride;
   const int64_t first = row * out_stride + strip.column;
   Vec sums[kRows][kVectors];
-  Vec spilled[kRows][kVectors];
-  if (HWY_UNLIKELY(strip.resumes)) {
-    ReadSums(block.out + first, out_stride, kRows, strip.columns, spilled[0]);
-    PTERON_FOR_R_AND_V sums[r][v] = spilled[r][v];
-  } else {
-    PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
-  }
+  PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
   // A strip touches too little of each row for the CPU to see what is coming.
   const auto fetch = [&](const float* rows) {
     PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(rows, out_stride)) {
@@ -128,6 +115,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
 
   float* out = block.out + first;
   if (HWY_UNLIKELY(strip.columns < kVectors * kLanes)) {
+    Vec spilled[kRows][kVectors];
     PTERON_FOR_R_AND_V spilled[r][v] = sums[r][v];
     return FinishShortTile(spilled[0], kRows, strip.columns, strip.clamp,
                            strip.residual == nullptr ? nullptr : strip.residual + first, out,
@@ -208,10 +196,7 @@ class Tiling {
 void ComputeBlock(const GemmBlock& block) {
   if (block.rows == 0) return;
   const int64_t depth = block.segments * block.segment_length;
-  // With a single tile of rows no weight is used twice, so there is nothing to keep in cache.
-  const int64_t passes = block.rows <= kTileRows
-                             ? 1
-                             : std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
+  const int64_t passes = std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
   const int64_t pass_depth = passes == 1 ? depth : (depth + passes - 1) / passes;
   const Tiling tiling(block);
   const InlineClamp clamp(block.activation);
@@ -229,12 +214,12 @@ void ComputeBlock(const GemmBlock& block) {
     for (int64_t pass = 0; pass < passes; ++pass) {
       const int64_t begin = pass * pass_depth;
       const bool is_last = pass + 1 == passes;
-      strip.resumes = pass > 0;
+      if (pass == 1) std::ranges::fill(strip.bias, 0.0F);
       strip.first_segment = pass == 0 ? 0 : begin / block.segment_length;
       strip.skipped = begin - strip.first_segment * block.segment_length;
       strip.depth = std::min(pass_depth, depth - begin);
       strip.right = weights + begin * block.depth_stride;
-      strip.residual = is_last ? block.residual : nullptr;
+      strip.residual = pass == 0 ? block.residual : block.out;
       strip.clamp = is_last ? clamp : InlineClamp(Activation());
       tiling.ComputeStrip(strip, vectors,
                           is_last ? weights + columns / kPanelWidth * block.panel_stride

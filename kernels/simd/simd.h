@@ -21,7 +21,8 @@ bool ForceTarget(std::string_view name);
 inline constexpr int64_t kPanelWidth = 16;
 
 // out = activation(left * right + bias + residual), for `rows` by `columns` results.
-// Each result sums its products in order of depth, however the work is tiled.
+// The order of a result's sum depends only on the depth, however the work is tiled. `out` may not
+// overlap an input.
 struct GemmBlock {
   int64_t rows = 0;
   int64_t columns = 0;

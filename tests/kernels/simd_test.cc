@@ -114,6 +114,27 @@ TEST_P(Simd, Gemm) {
   CheckGemm(14, 33, 9, 200, Activation::Relu());
 }
 
+TEST_P(Simd, GemmKeepsALongSumAccurateAndTheSameInEveryTiling) {
+  // As one running sum, these would be off by 4e-4 of their total.
+  constexpr int64_t kDepth = 38'400;
+  const std::vector<float> left(kDepth, 0.1F);
+  const std::vector<float> right(kDepth * kPanelWidth, 1);
+  std::vector<float> results;
+  for (const int64_t rows : {1, 6, 20}) {
+    std::vector<float> out(rows);
+    Gemm({.rows = rows,
+          .columns = 1,
+          .segment_length = kDepth,
+          .left = left.data(),
+          .right = right.data(),
+          .out = out.data(),
+          .out_stride = 1});
+    results.insert(results.end(), out.begin(), out.end());
+  }
+  EXPECT_NEAR(results[0], 3840, 3840 * 1e-5);
+  EXPECT_THAT(results, testing::Each(results[0]));
+}
+
 TEST_P(Simd, Windows) {
   constexpr int64_t kTaps = 9;
   for (const int64_t pixels : {1, 8, 19}) {
