@@ -3,9 +3,9 @@
 import argparse
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import onnxruntime
 
@@ -36,6 +36,7 @@ class Line:
     contenders: dict[str, Contender]
     flops: float
     size_ratio: float
+    scaling: float = 1
 
     @property
     def ours(self) -> Contender:
@@ -52,6 +53,14 @@ class Line:
     @property
     def speed(self) -> float:
         return min(each.steady for each in self.peers) / self.ours.steady
+
+
+def scaling_of(ours: Contender, inputs: list[Path], pairs: int) -> float:
+    """The gain over one thread, from short pairs of rounds, so that drift hits both alike."""
+    alone, team = replace(ours, threads=1, rounds=[]), replace(ours, rounds=[])
+    race([alone, team], inputs, pairs, seconds=0.2)
+    both = zip(alone.rounds, team.rounds, strict=True)
+    return float(median(one["median_ms"] / many["median_ms"] for one, many in both))
 
 
 def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
@@ -83,7 +92,6 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
         flops = sum(step["gflops"] * step["ms"] for step in steps)
         size_ratio = program.stat().st_size / source.stat().st_size
         lines = [Line(case.title, threads, {}, flops, size_ratio) for threads in options.threads]
-        # An engine's thread counts run back to back, so that drift does not pass for scaling.
         order = []
         for title, (engine, model) in files.items():
             flags = ("--simd", options.simd) if options.simd and engine == "pteron" else ()
@@ -91,12 +99,14 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
                 line.contenders[title] = Contender(engine, model, line.threads, flags)
                 order.append(line.contenders[title])
         race(order, inputs, options.rounds)
+        for line in lines:
+            if line.threads > 1:
+                line.scaling = scaling_of(line.ours, inputs, 5 * options.rounds)
         return lines
 
 
 def report(lines: list[Line], peak: float) -> None:
     names = list(max(lines, key=lambda line: len(line.contenders)).contenders)
-    alone = {line.title: line.ours.steady for line in lines if line.threads == 1}
     print_table(
         f"Steady time in ms. One core's peak is {peak} GFLOP/s.",
         ["Model", "Threads", *names, "Spread", "Speed", "Scaling", "Of peak"],
@@ -110,7 +120,7 @@ def report(lines: list[Line], peak: float) -> None:
                 ),
                 f"{line.ours.spread:.0%}",
                 f"{line.speed:.2f}",
-                f"{alone[line.title] / line.ours.steady:.2f}" if line.title in alone else "",
+                f"{line.scaling:.2f}",
                 f"{line.flops / line.ours.steady / peak / line.threads:.0%}",
             ]
             for line in lines

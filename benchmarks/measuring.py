@@ -1,6 +1,7 @@
 """Running engines side by side, each time in a fresh process."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -85,6 +86,8 @@ def race(
     contenders: list[Contender], inputs: list[Path], rounds: int, seconds: float = 0.7
 ) -> None:
     """Interleaves the contenders, and checks that they agree."""
+    # Files that were just written would otherwise take a core while they go to disk.
+    os.sync()
     trial = replace(contenders[0], rounds=[])
     expected = trial.measure(inputs, 2)
     runs = max(5, int(1000 * seconds / trial.steady))
