@@ -139,11 +139,12 @@ Values Windowed(const Call& c, size_t first, Expr channels, bool transposed = fa
 Values Upsampled(const Call& c) {
   Dims dims = c[0].dims();
   const std::vector<double>& scales = c.arguments.back().reals;
-  if (dims.size() != 4 || (c.Sizes(1).size() != 2 && scales.size() != 2)) return {};
+  const bool has_sizes = c.Sizes(1).size() == 2;
+  if (dims.size() != 4 || (!has_sizes && scales.size() != 2)) return {};
   for (size_t i = 0; i < 2; ++i) {
-    if (!c.Has(1) && (scales[i] != std::floor(scales[i]) || std::abs(scales[i]) > kLargestDim))
+    if (!has_sizes && (scales[i] != std::floor(scales[i]) || std::abs(scales[i]) > kLargestDim))
       return {};
-    dims[2 + i] = c.Has(1) ? c.Sizes(1)[i] : dims[2 + i] * static_cast<int64_t>(scales[i]);
+    dims[2 + i] = has_sizes ? c.Sizes(1)[i] : dims[2 + i] * static_cast<int64_t>(scales[i]);
   }
   return {c.Giving(dims)};
 }

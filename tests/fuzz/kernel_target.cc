@@ -1,11 +1,13 @@
-// Calls one kernel with arguments that suit its signature and are otherwise arbitrary. A file can
-// make any such call, but changing its bytes at random seldom gets past the loader to one.
+// One call of a kernel, with arguments that suit its signature and are otherwise arbitrary. A file
+// can make any such call, but changing its bytes at random seldom gets past the loader to one.
 #include <algorithm>
 #include <deque>
 #include <limits>
 
 #include "base/cast.h"
 #include "base/pages.h"
+#include "converter/error.h"
+#include "converter/lift/lift.h"
 #include "kernels/packing.h"
 #include "tests/fuzz/targets.h"
 #include "threadpool/team.h"
@@ -150,43 +152,118 @@ class Chooser {
   std::deque<std::vector<Tensor*>> lists_;
 };
 
+struct ChosenCall {
+  explicit ChosenCall(Chooser& chooser) {
+    const size_t index = 256 * chooser.Below(2);
+    kernel = kernels::AllKernels()[(index + chooser.Below(256)) % kernels::AllKernels().size()];
+    for (const char letter : kernel->signature.substr(0, kernel->signature.find('>'))) {
+      if (letter != '?') arguments.push_back(chooser.ArgumentFor(letter));
+      if (letter == '?' && chooser.Below(2) == 0) arguments.back() = {};
+    }
+    for (const char letter : kernel->output_letters()) {
+      for (size_t count = letter == 'L' ? chooser.Below(4) : 1; count > 0; --count)
+        outputs.push_back(chooser.Output(letter));
+    }
+  }
+
+  // The scratch that it needs, if the kernel accepts it.
+  std::optional<kernels::ScratchSize> Plan() {
+    kernels::Call plan = kernels::Call::ForPlanning(arguments, outputs);
+    if (!kernel->CheckSignature(arguments, outputs).ok()) return std::nullopt;
+    // The outputs must have the right rank, which is easier to search for than to guess.
+    for (int rank = 0; !kernel->function(plan).ok(); ++rank) {
+      if (rank > 6) return std::nullopt;
+      for (Tensor* output : outputs) output->shape = Shape::Filled(rank, 0);
+    }
+    return plan.scratch_size();
+  }
+
+  const kernels::Kernel* kernel = nullptr;
+  std::vector<Argument> arguments;
+  std::vector<Tensor*> outputs;
+};
+
+// A stock file holds each size in 32 bits.
+converter::Type TypeOf(const Tensor& tensor) {
+  converter::Type type{tensor.dtype, {}};
+  for (const int64_t size : tensor.shape)
+    type.dims.emplace_back(std::min<int64_t>(size, std::numeric_limits<int32_t>::max()));
+  return type;
+}
+
+// A constant, or an input whose sizes may vary.
+converter::Value ValueOf(const Tensor& tensor, Chooser& chooser, converter::Graph& graph) {
+  const size_t choice = chooser.Below(3);
+  if (choice == 0 && tensor.byte_size() > 0) {
+    const auto copy = std::make_shared<std::vector<std::byte>>(
+        tensor.as<std::byte>(), tensor.as<std::byte>() + tensor.byte_size());
+    return graph.NewConstant(std::make_shared<converter::StoredConstant>(tensor.dtype, tensor.shape,
+                                                                         SharedBytes{*copy, copy}));
+  }
+  const std::string name = Text("input_", graph.main.inputs.size());
+  converter::Type type = TypeOf(tensor);
+  std::vector<int> binding;
+  for (int axis = 0; choice == 1 && axis < tensor.rank(); ++axis) {
+    if (tensor.shape[axis] <= 1) continue;
+    type.dims[axis] = graph.NewSymbol(Text(name, "_dim", axis), {0, type.dims[axis].offset()});
+    binding.push_back(axis);
+  }
+  const converter::Value input = graph.main.inputs.emplace_back(graph.NewValue(type));
+  input->name = name;
+  input->binding_dims = binding;
+  return input;
+}
+
 }  // namespace
+
+void LiftKernelCall(Bytes bytes, converter::Graph& graph) {
+  Chooser chooser(bytes);
+  ChosenCall call(chooser);
+  if (call.kernel->name.starts_with("pteron::")) converter::Refuse("no stock file can call it");
+  // A call that the kernel refuses is lifted too, since a file is not planned before that.
+  if (chooser.Below(2) == 0) call.Plan();
+  converter::Arguments arguments;
+  for (const Argument& given : call.arguments) {
+    converter::Argument& argument = arguments.emplace_back();
+    argument.kind = given.kind;
+    argument.integers.assign(given.integers.begin(), given.integers.end());
+    argument.reals.assign(given.reals.begin(), given.reals.end());
+    argument.text = given.text;
+    if (given.kind == Kind::kInt || given.kind == Kind::kBool) argument.integers = {given.integer};
+    if (given.kind == Kind::kDouble) argument.reals = {given.real};
+    if (given.tensor != nullptr) argument.tensors = {ValueOf(*given.tensor, chooser, graph)};
+    for (const Tensor* item : given.tensors)
+      argument.tensors.push_back(item ? ValueOf(*item, chooser, graph) : converter::Value());
+  }
+  if (call.kernel->trait == kernels::Trait::kInPlace) call.outputs = {call.arguments[0].tensor};
+  std::vector<converter::Type> declared;
+  std::ranges::transform(call.outputs, std::back_inserter(declared),
+                         [](const Tensor* output) { return TypeOf(*output); });
+  for (const converter::Value result :
+       LiftCall(graph, *call.kernel, arguments, declared, chooser.Below(2) == 0)) {
+    if (!result) continue;
+    graph.output_names.push_back(Text("output_", graph.main.outputs.size()));
+    graph.main.outputs.push_back(result);
+  }
+}
 
 bool CallKernel(Bytes bytes) {
   Chooser chooser(bytes);
-  const size_t index = 256 * chooser.Below(2);
-  const kernels::Kernel& kernel =
-      *kernels::AllKernels()[(index + chooser.Below(256)) % kernels::AllKernels().size()];
-  std::vector<Argument> arguments;
-  for (const char letter : kernel.signature.substr(0, kernel.signature.find('>'))) {
-    if (letter != '?') arguments.push_back(chooser.ArgumentFor(letter));
-    if (letter == '?' && chooser.Below(2) == 0) arguments.back() = {};
-  }
-  std::vector<Tensor*> outputs;
-  for (const char letter : kernel.output_letters()) {
-    for (size_t count = letter == 'L' ? chooser.Below(4) : 1; count > 0; --count)
-      outputs.push_back(chooser.Output(letter));
-  }
-  kernels::Call plan = kernels::Call::ForPlanning(arguments, outputs);
-  if (!kernel.CheckSignature(arguments, outputs).ok()) return false;
-  // The outputs must have the right rank, which is easier to search for than to guess.
-  for (int rank = 0; !kernel.function(plan).ok(); ++rank) {
-    if (rank > 6) return false;
-    for (Tensor* output : outputs) output->shape = Shape::Filled(rank, 0);
-  }
-  if (plan.scratch_size().Total(1) > kMostScratch) return false;
-  bool has_work = outputs.empty();
-  for (Tensor* output : outputs) {
+  ChosenCall call(chooser);
+  const std::optional<kernels::ScratchSize> size = call.Plan();
+  if (!size || size->Total(1) > kMostScratch) return false;
+  bool has_work = call.outputs.empty();
+  for (Tensor* output : call.outputs) {
     if (output->byte_size() > kMostBytes) return false;
     chooser.Allocate(*output, output->byte_size());
     has_work |= output->byte_size() > 0;
   }
   Pages scratch;
   const Team alone;
-  if (!has_work || !scratch.Reserve(plan.scratch_size().Total(1)).ok()) return false;
+  if (!has_work || !scratch.Reserve(size->Total(1)).ok()) return false;
   kernels::Call run =
-      kernels::Call::ForRunning(arguments, outputs, alone, plan.scratch_size(), scratch.data());
-  return kernel.function(run).ok();
+      kernels::Call::ForRunning(call.arguments, call.outputs, alone, *size, scratch.data());
+  return call.kernel->function(run).ok();
 }
 
 }  // namespace pteron::test

@@ -11,7 +11,8 @@ namespace {
 // The other targets may take any bytes.
 bool IsAcceptedAsFile(Bytes bytes) {
   return std::ranges::count_if(FuzzTargets(), [&](const FuzzTarget& target) {
-           return target.name != "shape" && target.name != "kernel" && target.run(bytes);
+           return target.name != "shape" && target.name != "kernel" && target.name != "rule" &&
+                  target.run(bytes);
          }) > 0;
 }
 

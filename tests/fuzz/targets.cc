@@ -104,6 +104,10 @@ bool Lift(Bytes bytes) {
       bytes, [&](converter::Graph& graph) { LiftMethod(*file, file->methods[0], data, graph); });
 }
 
+bool LiftOneCall(Bytes bytes) {
+  return ConvertGraph(bytes, [&](converter::Graph& graph) { LiftKernelCall(bytes, graph); });
+}
+
 bool ParseShape(Bytes bytes) {
   shape::Pool pool;
   const absl::StatusOr<shape::Expr> expr = ParseExpr(AsText(bytes), pool);
@@ -118,6 +122,7 @@ constexpr FuzzTarget kTargets[] = {
     {"npy", [](Bytes bytes) { return tools::ParseNpy(Copy(bytes).bytes).ok(); }},
     {"shape", ParseShape},
     {"kernel", CallKernel},
+    {"rule", LiftOneCall},
 };
 
 }  // namespace

@@ -5,6 +5,10 @@
 
 #include "base/bytes.h"
 
+namespace pteron::converter {
+class Graph;
+}
+
 namespace pteron::test {
 
 struct FuzzTarget {
@@ -16,5 +20,7 @@ struct FuzzTarget {
 std::span<const FuzzTarget> FuzzTargets();
 
 bool CallKernel(Bytes bytes);
+// Throws as a conversion does.
+void LiftKernelCall(Bytes bytes, converter::Graph& graph);
 
 }  // namespace pteron::test
