@@ -22,6 +22,8 @@ class KernelCall {
   absl::Status CheckSignature();
   // Sets the outputs' shapes.
   void PlanShapes();
+  // As planned.
+  int64_t scratch_bytes() const { return scratch_.Total(1); }
   // Plans and computes. Every tensor must have its data.
   void Run();
 

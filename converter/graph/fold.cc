@@ -12,6 +12,8 @@ using Sources = std::vector<ConstantPtr>;
 constexpr int64_t kLazyBytes = 16 << 10;
 // A result may always have this many elements, however few its inputs have.
 constexpr int64_t kFreeElements = 1 << 18;
+// The scratch bytes that each of those may need. A call that needs more is left for the run.
+constexpr int64_t kScratchPerElement = 256;
 // Reading repeats shared steps, so a long chain is cut by computing it.
 constexpr int64_t kMostSteps = 64;
 constexpr size_t kRecentResults = 3;
@@ -155,10 +157,14 @@ std::optional<Values> FoldConstants(Graph& graph, const kernels::Kernel& kernel,
       if (!tensor->sources.empty()) weights.push_back(tensor);
     }
   }
+  const int64_t most_elements = std::max(2 * input_elements, kFreeElements);
+  if (call.scratch_bytes() / kScratchPerElement > most_elements) return std::nullopt;
+  for (const Tensor& output : call.outputs()) {
+    if (output.element_count() > most_elements) return std::nullopt;
+  }
   Sources results;
   if (call.outputs().size() == 1) {
     const Tensor& output = call.outputs()[0];
-    if (output.element_count() > std::max(2 * input_elements, kFreeElements)) return std::nullopt;
     if (output.byte_size() >= kLazyBytes && steps < kMostSteps) {
       ConstantPtr result = Rearranged(kernel, arguments, sources, output.shape);
       if (!result && kernel.trait == Trait::kElementwise)
