@@ -20,6 +20,8 @@ using Kind = Argument::Kind;
 
 constexpr int64_t kMostBytes = 1 << 16;
 constexpr int64_t kMostScratch = 1 << 22;
+// Results times scratch bytes. A window needs scratch for each tap, so this bounds its honest work.
+constexpr int64_t kMostWork = 1 << 30;
 constexpr DType kDTypes[] = {DType::kFloat32, DType::kInt64, DType::kBool,    DType::kFloat64,
                              DType::kInt32,   DType::kUInt8, DType::kFloat16, DType::kUInt64,
                              DType::kInt8,    DType::kQInt32};
@@ -254,7 +256,8 @@ bool CallKernel(Bytes bytes) {
   if (!size || size->Total(1) > kMostScratch) return false;
   bool has_work = call.outputs.empty();
   for (Tensor* output : call.outputs) {
-    if (output->byte_size() > kMostBytes) return false;
+    if (output->byte_size() > kMostBytes || output->element_count() * size->Total(1) > kMostWork)
+      return false;
     chooser.Allocate(*output, output->byte_size());
     has_work |= output->byte_size() > 0;
   }
