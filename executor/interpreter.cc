@@ -236,8 +236,10 @@ absl::Status Interpreter::PlanStage(size_t index) {
 }
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
-  Call call = Call::ForRunning(bound.arguments, bound.outputs, context_.team, bound.scratch,
-                               context_.scratch.data());
+  Call call =
+      Call::ForRunning(bound.arguments, bound.outputs, context_.team,
+                       bound.scratch.SpreadOver(context_.scratch.size(), context_.team.size()),
+                       context_.scratch.data());
   if (!context_.profile) return bound.step->kernel->function(call);
   bound.totals.flops += bound.flops;
   bound.totals.bytes += bound.bytes;

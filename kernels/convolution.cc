@@ -21,10 +21,13 @@ enum class Rows { kInPlace, kPatches, kTable };
 // ...).
 constexpr size_t kWindowArguments = 5;
 
-// Scratch space starts with a row of zeros for the padding, in whole cache lines.
+// Scratch space starts with room for a row of zeros, in whole cache lines.
 int64_t PaddingFloats(const Window& window) { return RoundUp(window.channels(), 16); }
 
+// Constant zeros, where they are enough, can stay in every thread's cache.
 const float* ZeroPadding(const Call& call, const Window& window) {
+  alignas(64) static constexpr float kZeros[2048] = {};
+  if (window.channels() <= std::ssize(kZeros)) return kZeros;
   std::fill_n(call.shared_scratch<float>(), window.channels(), 0.0F);
   return call.shared_scratch<float>();
 }
@@ -56,7 +59,6 @@ absl::Status Convolution(Call& call) {
   if (rows == Rows::kPatches) {
     most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
   }
-  const int64_t own_scratch = PaddingFloats(window) * 4 + PackingScratch(weights);
   if (call.planning()) {
     const Shape shape = window.OutputShape(groups * outputs);
     PTERON_RETURN_IF_ERROR(call.Declare(DType::kFloat32, shape));
@@ -65,24 +67,23 @@ absl::Status Convolution(Call& call) {
     const int64_t row_bytes =
         rows == Rows::kPatches ? depth * 4 : window.taps() * int64_t{sizeof(float*)};
     const Winograd winograd(window, outputs);
-    const ScratchSize more =
-        is_plain && winograd.pays() ? winograd.scratch() : ScratchSize{0, most_rows * row_bytes};
-    return call.Declare(DType::kFloat32, shape, {own_scratch + more.shared, more.per_thread});
+    return call.Declare(
+        DType::kFloat32, shape,
+        {PaddingFloats(window) * 4 + PackingScratch(weights),
+         is_plain && winograd.pays() ? winograd.scratch_per_thread() : most_rows * row_bytes});
   }
 
   const float* const padding = ZeroPadding(call, window);
   const float* const packed =
       Packed(call, weights, call.shared_scratch<float>() + PaddingFloats(window));
   if (const Winograd winograd(window, outputs); is_plain && winograd.pays()) {
-    winograd.Run(call,
-                 {.input = call.floats(0),
-                  .zeros = padding,
-                  .weights = packed,
-                  .bias = call.floats(2),
-                  .residual = call.floats(3),
-                  .activation = activation,
-                  .out = call.output().as<float>()},
-                 call.shared_scratch<float>() + own_scratch / 4);
+    winograd.Run(call, {.input = call.floats(0),
+                        .zeros = padding,
+                        .weights = packed,
+                        .bias = call.floats(2),
+                        .residual = call.floats(3),
+                        .activation = activation,
+                        .out = call.output().as<float>()});
     return absl::OkStatus();
   }
   const GemmShape shape{groups, window.output_pixels(), outputs, depth, most_rows};

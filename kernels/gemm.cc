@@ -14,6 +14,16 @@ constexpr double kLeastWorkPerTask = 300e3;
 // Fetching a weight costs about as much as using it for this many rows.
 constexpr int64_t kRowsPerFetch = 8;
 constexpr int64_t kTasksPerThread = 8;
+// The weights that a core's own cache is taken to hold.
+constexpr int64_t kCachedWeights = 1 << 18;
+
+// Whether each thread should take rows of its own, and so read all the weights. Most operators
+// divide by rows, and a result that another core has read is slow to overwrite, so this pays as
+// soon as a thread has enough rows to hide the fetching.
+bool KeepsRowsApart(const GemmShape& shape, int64_t threads) {
+  const bool is_cached = shape.depth <= kCachedWeights / std::max<int64_t>(shape.columns, 1);
+  return shape.batches == 1 && shape.rows >= threads * kFewestRows * (is_cached ? 1 : 2);
+}
 
 }  // namespace
 
@@ -42,14 +52,18 @@ void ForEachGemmTask(const Call& call, const GemmShape& shape,
   const int64_t strips = CeilDiv(shape.columns, kStripColumns);
   const int64_t most_row_blocks = std::max<int64_t>(shape.rows / kFewestRows, 1);
 
-  // Threads share whichever operand is smaller, and divide the other.
-  const bool divide_weights = shape.columns > shape.rows;
-  int64_t row_blocks = CeilDiv(shape.rows, shape.most_rows);
-  if (!divide_weights) row_blocks = std::max(row_blocks, std::min(per_batch, most_row_blocks));
+  // Otherwise threads share whichever operand is smaller, and divide the other.
+  const bool rows_apart = wanted > 1 && KeepsRowsApart(shape, threads);
+  const bool is_wide = shape.columns > shape.rows;
+  const bool divide_weights = is_wide && !rows_apart;
+  const auto at_least = [&](int64_t blocks, int64_t more) {
+    return RoundUp(std::max(blocks, std::min(more, most_row_blocks)), rows_apart ? threads : 1);
+  };
+  int64_t row_blocks = at_least(CeilDiv(shape.rows, shape.most_rows), is_wide ? 1 : per_batch);
   const int64_t column_blocks = std::min(CeilDiv(per_batch, row_blocks), strips);
-  row_blocks = std::max(row_blocks, std::min(CeilDiv(per_batch, column_blocks), most_row_blocks));
+  row_blocks = at_least(row_blocks, CeilDiv(per_batch, column_blocks));
 
-  const int64_t unit = shape.most_rows % kTileRows == 0 ? kTileRows : 1;
+  const int64_t unit = !rows_apart && shape.most_rows % kTileRows == 0 ? kTileRows : 1;
   const int64_t units = CeilDiv(shape.rows, unit);
   const auto run = [&](int64_t index, int slot) {
     const int64_t inner = index % (row_blocks * column_blocks);

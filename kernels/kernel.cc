@@ -62,6 +62,11 @@ int64_t ScratchSize::Total(int threads) const {
   return RoundUp(shared, kCacheLine) + threads * RoundUp(per_thread, kCacheLine);
 }
 
+ScratchSize ScratchSize::SpreadOver(int64_t capacity, int threads) const {
+  if (threads == 1 || per_thread == 0) return *this;
+  return {shared, (capacity - Total(0)) / threads / kCacheLine * kCacheLine};
+}
+
 Call Call::ForPlanning(std::span<const Argument> arguments, std::span<Tensor* const> outputs) {
   Call call;
   call.arguments_ = arguments;

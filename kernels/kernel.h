@@ -45,6 +45,9 @@ struct ScratchSize {
   int64_t per_thread = 0;
 
   int64_t Total(int threads) const;
+  // With `capacity`, which is at least Total(threads), dealt out in full. Each thread then keeps
+  // about the same bytes from call to call, and need not take them out of another's cache.
+  ScratchSize SpreadOver(int64_t capacity, int threads) const;
 };
 
 // One call of a kernel, made first to plan and then, any number of times, to run.

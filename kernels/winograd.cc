@@ -1,6 +1,7 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 
@@ -13,10 +14,16 @@ constexpr double kTilesPerWeightTransform = 3;
 constexpr double kProductsPerTransform = 24;
 constexpr double kLeastGain = 1.15;
 
-// Up to this many tiles are transformed once for all threads, which then divide the weights. With
-// more, each thread takes blocks of tiles of its own.
-constexpr int64_t kMostSharedTiles = 64;
+// The weights are transformed again for each block of tiles, and a block stays in cache.
 constexpr int64_t kTilesPerBlock = 36;
+constexpr int64_t kMostTilesOfOnlyBlock = 64;
+// With fewer tiles than this for each, threads divide the weights instead.
+constexpr int64_t kFewestTilesPerThread = 12;
+
+// The start of a thread's scratch space.
+struct alignas(64) ThreadState {
+  int64_t block = -1;  // whose transformed tiles it holds
+};
 
 }  // namespace
 
@@ -46,17 +53,17 @@ bool Winograd::pays() const {
          direct;
 }
 
-int64_t Winograd::TileBytes(int64_t count) const {
-  return simd::WinogradTiles{0, count}.Floats(window_.channels()) * 4;
+int64_t Winograd::MostTilesPerBlock() const {
+  return tiles_ <= kMostTilesOfOnlyBlock ? tiles_ : kTilesPerBlock;
 }
 
-ScratchSize Winograd::scratch() const {
-  if (tiles_ <= kMostSharedTiles)
-    return {TileBytes(tiles_), simd::WinogradScratchFloats(tiles_) * 4};
-  return {0, TileBytes(kTilesPerBlock) + simd::WinogradScratchFloats(kTilesPerBlock) * 4};
+int64_t Winograd::scratch_per_thread() const {
+  const simd::WinogradTiles most{0, MostTilesPerBlock()};
+  return int64_t{sizeof(ThreadState)} +
+         (simd::WinogradScratchFloats(most.count) + most.Floats(window_.channels())) * 4;
 }
 
-void Winograd::Run(const Call& call, simd::WinogradLayer layer, float* shared) const {
+void Winograd::Run(const Call& call, simd::WinogradLayer layer) const {
   const auto& [depth, height, width] = window_.axes();
   layer.height = height.input;
   layer.width = width.input;
@@ -69,29 +76,26 @@ void Winograd::Run(const Call& call, simd::WinogradLayer layer, float* shared) c
   const int64_t strip = simd::WinogradStripWidth();
   const int64_t strips = CeilDiv(outputs_, strip);
 
-  if (tiles_ <= kMostSharedTiles) {
-    const simd::WinogradTiles tiles{0, tiles_, shared};
-    call.ForRanges(tiles_, simd::kWinogradPositions * layer.inputs,
-                   [&](int64_t begin, int64_t end, int) {
-                     simd::TransformWinogradInput(layer, tiles, begin, end);
-                   });
-    const int64_t parts = std::min(CeilDiv(call.thread_count(), strips), CeilDiv(tiles_, 12));
-    return call.ForEach(strips * parts, [&](int64_t task, int slot) {
-      const int64_t part = task % parts;
-      simd::ComputeWinogradStrip(layer, tiles, tiles_ * part / parts, tiles_ * (part + 1) / parts,
-                                 task / parts * strip, call.thread_scratch<float>(slot));
-    });
-  }
-  const int64_t blocks =
-      std::min(RoundUp(CeilDiv(tiles_, kTilesPerBlock), call.thread_count()), CeilDiv(tiles_, 6));
-  call.ForEach(blocks, [&](int64_t block, int slot) {
-    auto* const scratch = call.thread_scratch<float>(slot);
+  const int threads = call.thread_count();
+  int64_t blocks = CeilDiv(tiles_, MostTilesPerBlock());
+  const int64_t most_blocks = std::max(tiles_ / kFewestTilesPerThread, blocks);
+  blocks =
+      RoundUp(blocks, threads) <= most_blocks
+          ? RoundUp(blocks, threads)
+          : std::clamp<int64_t>(CeilDiv(threads, strips), blocks, std::max(blocks, tiles_ / 4));
+
+  // Threads that work on one block each transform it: that costs less than handing it between
+  // cores.
+  for (int slot = 0; slot < threads; ++slot) *call.thread_scratch<ThreadState>(slot) = {};
+  call.ForEach(blocks * strips, [&](int64_t task, int slot) {
+    auto* const state = call.thread_scratch<ThreadState>(slot);
+    auto* const scratch = reinterpret_cast<float*>(state + 1);
+    const int64_t block = task / strips;
     const int64_t first = tiles_ * block / blocks;
     const simd::WinogradTiles tiles{first, tiles_ * (block + 1) / blocks - first,
-                                    scratch + simd::WinogradScratchFloats(kTilesPerBlock)};
-    simd::TransformWinogradInput(layer, tiles, 0, tiles.count);
-    for (int64_t column = 0; column < outputs_; column += strip)
-      simd::ComputeWinogradStrip(layer, tiles, 0, tiles.count, column, scratch);
+                                    scratch + simd::WinogradScratchFloats(MostTilesPerBlock())};
+    if (std::exchange(state->block, block) != block) simd::TransformWinogradInput(layer, tiles);
+    simd::ComputeWinogradStrip(layer, tiles, task % strips * strip, scratch);
   });
 }
 

@@ -16,13 +16,12 @@ class Winograd {
   // they cannot change a result.
   bool pays() const;
 
-  ScratchSize scratch() const;
-  // The caller has set the layer's pointers and its activation. `shared` is its part of the
-  // scratch.
-  void Run(const Call& call, simd::WinogradLayer layer, float* shared) const;
+  int64_t scratch_per_thread() const;
+  // The caller has set the layer's pointers and its activation.
+  void Run(const Call& call, simd::WinogradLayer layer) const;
 
  private:
-  int64_t TileBytes(int64_t count) const;
+  int64_t MostTilesPerBlock() const;
 
   const Window& window_;
   int64_t outputs_;

@@ -6,35 +6,48 @@
 namespace pteron {
 namespace {
 
-// Each thread starts on a share of the tasks of its own and then helps with the others. The same
-// thread so tends to get the same rows in one operator after another, and finds them in its cache.
+// Each thread works through a share of the tasks of its own, and then helps with the others from
+// their far ends. The same thread so tends to get the same rows in one operator after another, even
+// if it is the slower one, and finds them in its cache.
 class Loop {
  public:
   Loop(int64_t tasks, int threads, LoopBody body)
       : body_(body), share_count_(std::min(threads, kMaxShares)) {
     for (int i = 0; i < share_count_; ++i) {
-      shares_[i].next = tasks * i / share_count_;
+      shares_[i].begin = tasks * i / share_count_;
       shares_[i].end = tasks * (i + 1) / share_count_;
+      shares_[i].unclaimed = shares_[i].end - shares_[i].begin;
     }
   }
 
   void Work(int slot) {
-    for (int i = 0; i < share_count_; ++i) {
+    if (slot < share_count_) {
+      for (int64_t task = shares_[slot].begin; shares_[slot].Claim(); ++task) body_(task, slot);
+    }
+    for (int i = 1; i <= share_count_; ++i) {
       Share& share = shares_[(slot + i) % share_count_];
-      const std::atomic_ref<int64_t> next(share.next);
-      while (next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) body_(task, slot);
-      }
+      while (share.Claim()) body_(Decrement(share.end) - 1, slot);
     }
   }
 
  private:
   static constexpr int kMaxShares = 32;
 
+  // Returns the value before.
+  static int64_t Decrement(int64_t& counter) {
+    return std::atomic_ref(counter).fetch_sub(1, std::memory_order_relaxed);
+  }
+
   struct alignas(64) Share {
-    int64_t next;
+    // Each success is the right to one task, so the two ends never cross.
+    bool Claim() {
+      return std::atomic_ref(unclaimed).load(std::memory_order_relaxed) > 0 &&
+             Decrement(unclaimed) > 0;
+    }
+
+    int64_t begin;
     int64_t end;
+    int64_t unclaimed;
   };
 
   LoopBody body_;

@@ -44,6 +44,15 @@ HWY_INLINE void Advance(T*& pointer, int64_t stride) {
   asm("" : "+r"(pointer));
 }
 
+// The builtin needs a flag for this on x86, though every CPU with AVX2 accepts the instruction.
+inline void PrefetchToWrite(const float* line) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("prefetchw %a0" : : "p"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // A tile that ends inside a vector goes through whole vectors on the stack.
 HWY_NOINLINE void FinishShortTile(const Vec* sums, int rows, int64_t columns,
                                   const InlineClamp& clamp, const float* residual, float* out,
@@ -71,14 +80,14 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   Vec sums[kRows][kVectors];
   PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
   // A strip touches too little of each row for the CPU to see what is coming.
-  const auto fetch = [&](const float* rows) {
+  const auto for_lines = [&](const float* rows, auto fetch) {
     PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(rows, out_stride)) {
-      PTERON_UNROLL for (int v = 0; v < kVectors; v += kVectorsPerPanel)
-          __builtin_prefetch(rows + v * kLanes);
+      PTERON_UNROLL for (int v = 0; v < kVectors; v += kVectorsPerPanel) fetch(rows + v * kLanes);
     }
   };
-  fetch(block.out + first);
-  if (strip.residual != nullptr) fetch(strip.residual + first);
+  for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
+  if (strip.residual != nullptr && strip.residual != block.out)
+    for_lines(strip.residual + first, [](const float* line) { __builtin_prefetch(line); });
 
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;

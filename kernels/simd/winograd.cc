@@ -114,9 +114,8 @@ void TransformTile(const WinogradLayer& layer, int64_t tile, float* out, const i
   });
 }
 
-void TransformTiles(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                    int64_t end) {
-  for (int64_t i = begin; i < end; ++i)
+void TransformTiles(const WinogradLayer& layer, const WinogradTiles& tiles) {
+  for (int64_t i = 0; i < tiles.count; ++i)
     TransformTile(layer, tiles.first + i, tiles.data + i * kWinogradDepth, tiles.position_stride());
 }
 
@@ -228,12 +227,12 @@ void FinishTile(const WinogradLayer& layer, int64_t tile, int64_t column, const 
   }
 }
 
-void ComputeStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                  int64_t end, int64_t column, float* scratch) {
+void ComputeStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
+                  float* scratch) {
   constexpr void (*kTransforms[])(WeightBlock, float*) = {TransformWeights<0>, TransformWeights<1>,
                                                           TransformWeights<2>, TransformWeights<3>,
                                                           TransformWeights<4>, TransformWeights<5>};
-  const int64_t count = end - begin;
+  const int64_t count = tiles.count;
   const int64_t groups = (count + kMostRows - 1) / kMostRows;
   const int64_t fewest_rows = count / groups;
   const int64_t taller_groups = count % groups;
@@ -256,10 +255,8 @@ void ComputeStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_
     for (int64_t position = 0; position < kWinogradPositions; ++position) {
       if (position % 6 == 0) kTransforms[position / 6](block, scratch);
       const float* const right = scratch + position % 6 * kWeightStride;
-      const float* left =
-          tiles.data +
-          (first / kWinogradDepth * kWinogradPositions + position) * tiles.position_stride() +
-          begin * kWinogradDepth;
+      const float* left = tiles.data + (first / kWinogradDepth * kWinogradPositions + position) *
+                                           tiles.position_stride();
       float* out = sums + position * sums_stride;
       // The next block's weights arrive from memory at an even pace while this one is in use.
       const int64_t share = position % 4 * kStrip / 4;
@@ -274,7 +271,7 @@ void ComputeStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_
     }
   }
   for (int64_t i = 0; i < count; ++i)
-    FinishTile(layer, tiles.first + begin + i, column, sums + i * kStrip, sums_stride);
+    FinishTile(layer, tiles.first + i, column, sums + i * kStrip, sums_stride);
 }
 
 int64_t StripWidth() { return kStrip; }
@@ -290,16 +287,15 @@ HWY_EXPORT(TransformTiles);
 HWY_EXPORT(StripWidth);
 HWY_EXPORT(ComputeStrip);
 
-void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                            int64_t end) {
-  HWY_DYNAMIC_DISPATCH(TransformTiles)(layer, tiles, begin, end);
+void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& tiles) {
+  HWY_DYNAMIC_DISPATCH(TransformTiles)(layer, tiles);
 }
 
 int64_t WinogradStripWidth() { return HWY_DYNAMIC_DISPATCH(StripWidth)(); }
 
-void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                          int64_t end, int64_t column, float* scratch) {
-  HWY_DYNAMIC_DISPATCH(ComputeStrip)(layer, tiles, begin, end, column, scratch);
+void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
+                          float* scratch) {
+  HWY_DYNAMIC_DISPATCH(ComputeStrip)(layer, tiles, column, scratch);
 }
 
 }  // namespace pteron::kernels::simd

@@ -51,9 +51,7 @@ struct WinogradTiles {
   }
 };
 
-// Fills in the tiles from `begin` to `end`, counted within `tiles`.
-void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                            int64_t end);
+void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& tiles);
 
 // The output channels of one strip on this CPU.
 int64_t WinogradStripWidth();
@@ -62,8 +60,8 @@ constexpr int64_t WinogradScratchFloats(int64_t tiles) {
   return (6 * (kWinogradDepth + 1) + kWinogradPositions * (tiles + 1)) * kWinogradWidestStrip;
 }
 
-// Computes those tiles for the strip that starts at output channel `column`.
-void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t begin,
-                          int64_t end, int64_t column, float* scratch);
+// Computes the tiles for the strip that starts at output channel `column`.
+void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
+                          float* scratch);
 
 }  // namespace pteron::kernels::simd
