@@ -1,4 +1,5 @@
-set(simd_sources simd/gemm_block.cc simd/rows.cc simd/targets.cc simd/window_rows.cc simd/winograd.cc)
+set(simd_sources simd/gemm_block.cc simd/rows.cc simd/targets.cc simd/window_rows.cc
+                 simd/winograd_products.cc simd/winograd_tiles.cc)
 pteron_library(kernels
   SOURCES advanced_index.cc create.cc layers.cc quantize.cc rearrange.cc statistics.cc steps.cc
           attention.cc binary.cc convolution.cc copy.cc elementwise.cc gemm.cc grid_sample.cc

@@ -95,7 +95,9 @@ void Winograd::Run(const Call& call, simd::WinogradLayer layer) const {
     const simd::WinogradTiles tiles{first, tiles_ * (block + 1) / blocks - first,
                                     scratch + simd::WinogradScratchFloats(MostTilesPerBlock())};
     if (std::exchange(state->block, block) != block) simd::TransformWinogradInput(layer, tiles);
-    simd::ComputeWinogradStrip(layer, tiles, task % strips * strip, scratch);
+    const int64_t column = task % strips * strip;
+    simd::FinishWinogradStrip(layer, tiles, column,
+                              simd::MultiplyWinogradStrip(layer, tiles, column, scratch));
   });
 }
 

@@ -56,12 +56,19 @@ void TransformWinogradInput(const WinogradLayer& layer, const WinogradTiles& til
 // The output channels of one strip on this CPU.
 int64_t WinogradStripWidth();
 
+// Addresses that differ by a multiple of this many bytes look alike to a CPU's store buffer.
+inline constexpr int64_t kAliasPeriod = 4096;
+
 constexpr int64_t WinogradScratchFloats(int64_t tiles) {
-  return (6 * (kWinogradDepth + 1) + kWinogradPositions * (tiles + 1)) * kWinogradWidestStrip;
+  return (6 * (kWinogradDepth + 1) + kWinogradPositions * (tiles + 1)) * kWinogradWidestStrip +
+         kAliasPeriod / 4;
 }
 
-// Computes the tiles for the strip that starts at output channel `column`.
-void ComputeWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
-                          float* scratch);
+// For the strip that starts at output channel `column`: the sums of the tiles, which lie within
+// `scratch`, and then their pixels of the output.
+const float* MultiplyWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles,
+                                   int64_t column, float* scratch);
+void FinishWinogradStrip(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
+                         const float* sums);
 
 }  // namespace pteron::kernels::simd

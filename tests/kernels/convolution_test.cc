@@ -106,9 +106,14 @@ class Convolution {
 };
 
 constexpr Layer kLayers[] = {
-    // Winograd: shared tiles and blocks of tiles, with short strips and several blocks of depth.
+    // Winograd: one block of tiles and several, with short strips and several blocks of depth.
     {1, 15, 14, 70, 43, 3, 1, 1, 1},
     {2, 26, 24, 33, 48, 3, 1, 0, 2},
+    // With 2, 3 and 4 tiles, and then those of a batch.
+    {1, 4, 8, 130, 140, 3, 1, 1, 1},
+    {1, 12, 4, 100, 75, 3, 1, 1, 1},
+    {1, 8, 7, 130, 140, 3, 1, 1, 1},
+    {3, 8, 7, 130, 140, 3, 1, 1, 1},
     // In place, as patches, and through a row table.
     {2, 5, 7, 20, 30, 1, 1, 0, 0},
     {1, 19, 21, 3, 17, 7, 2, 3, 2},
