@@ -9,204 +9,174 @@
 namespace pteron::kernels {
 namespace {
 
-// With fewer channels a row table would have an entry for every few multiplications, and copying
-// the windows out is cheaper.
-constexpr int64_t kFewestChannelsForTable = 16;
-constexpr int64_t kPatchFloatsPerTask = 8192;
+// With fewer channels, a row table would have an entry for every few multiplications.
+constexpr int64_t kFewestChannelsForTaps = 16;
+constexpr int64_t kShortestSpan = 8;
+constexpr int64_t kPatchFloatsPerTask = 16384;
+// Adding up the lanes of a vector costs about as much as this many multiply-adds.
+constexpr int64_t kProductsPerTotal = 8;
 
 // How the rows of the product are found.
-enum class Rows { kInPlace, kPatches, kTable };
+enum class Rows {
+  kInPlace,
+  kPatches,  // copied out
+  kSpans,    // through a table, with an entry for each line of the window
+  kTaps,     // through a table, with an entry for each pixel of the window
+};
 
-// Both kernels take (x, weights, bias, residual, activation, kernel, strides, pads, dilations,
-// ...).
-constexpr size_t kWindowArguments = 5;
+// A convolution as a matrix product with a row for each output pixel. Neither the batch nor the
+// threads have a say in how it is summed.
+struct Product {
+  Product(const Window& of, const Shape& weights, bool is_plain)
+      : window(of), groups(weights[0]), outputs(weights[1]), depth(weights[2]) {
+    const int64_t inputs = depth / window.taps();
+    if (window.IsPointwise()) return;
+    if (!is_plain || inputs >= kFewestChannelsForTaps) {
+      rows = Rows::kTaps;
+      segments = window.taps();
+      most_rows = window.PixelsPerTable();
+      return;
+    }
+    most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
+    const bool by_spans = window.HasSpans() && window.span() >= kShortestSpan;
+    rows = by_spans ? Rows::kSpans : Rows::kPatches;
+    if (by_spans) segments = depth / window.span();
+  }
 
-// Scratch space starts with room for a row of zeros, in whole cache lines.
-int64_t PaddingFloats(const Window& window) { return RoundUp(window.channels(), 16); }
+  int64_t segment_length() const { return depth / segments; }
+  // A few outputs leave most of a vector idle, which the depth can fill instead.
+  bool goes_by_dots() const {
+    const int64_t per_output =
+        segments * CeilDiv(segment_length(), simd::kPanelWidth) + kProductsPerTotal;
+    return groups == 1 && outputs <= simd::kPanelWidth / 2 && outputs * per_output < depth * 4 / 5;
+  }
 
-// Constant zeros, where they are enough, can stay in every thread's cache.
-const float* ZeroPadding(const Call& call, const Window& window) {
-  alignas(64) static constexpr float kZeros[2048] = {};
-  if (window.channels() <= std::ssize(kZeros)) return kZeros;
-  std::fill_n(call.shared_scratch<float>(), window.channels(), 0.0F);
-  return call.shared_scratch<float>();
+  int64_t zero_floats() const {
+    return RoundUp(std::max(window.channels(), rows == Rows::kSpans ? window.span() : 0), 16);
+  }
+  int64_t table_entries() const { return rows >= Rows::kSpans ? most_rows * segments : 0; }
+  int64_t scratch_per_thread() const {
+    const bool copies = rows == Rows::kPatches || rows == Rows::kSpans;
+    return RoundUp(table_entries(), 8) * int64_t{sizeof(float*)} +
+           (copies ? most_rows * depth * 4 : 0);
+  }
+
+  // Gives `block` the left operand of a task.
+  void FindRows(const float* input, const float* zeros, const GemmTask& task, const float** table,
+                simd::GemmBlock& block) const {
+    auto* const patches = reinterpret_cast<float*>(table + RoundUp(table_entries(), 8));
+    block.segments = segments;
+    block.segment_length = segment_length();
+    block.row_table = rows >= Rows::kSpans ? table : nullptr;
+    switch (rows) {
+      case Rows::kInPlace:
+        block.left = input + task.row * window.channels();
+        block.left_stride = window.channels();
+        return;
+      case Rows::kPatches:
+        block.left = patches;
+        block.left_stride = depth;
+        return window.CopyPatches(input, task.row, task.rows, patches);
+      case Rows::kSpans:
+        return window.FillSpanTable(input, zeros, task.row, task.rows, table, patches);
+      case Rows::kTaps:
+        return window.FillRowTable(input, zeros, task.row, task.rows, table);
+    }
+  }
+
+  const Window& window;
+  int64_t groups;
+  int64_t outputs;  // of a group
+  int64_t depth;
+  Rows rows = Rows::kInPlace;
+  int64_t segments = 1;
+  int64_t most_rows = kMostRowsPerTask;
+};
+
+// Of one group.
+const float* Unpacked(const Tensor& weights, float* scratch) {
+  if (weights.layout == Layout::kRowMajor) return weights.as<float>();
+  for (int64_t row = 0; row < weights.shape[1]; ++row)
+    UnpackRow(weights.as<float>(), weights.shape[2], row, scratch + row * weights.shape[2]);
+  return scratch;
 }
 
-// (..., transposed). The weights are [groups, outputs of a group, taps * inputs of a group].
+void Multiply(const Call& call, const Product& product, const float* zeros, const float* weights,
+              Activation activation) {
+  const int64_t outputs = product.outputs;
+  const int64_t depth = product.depth;
+  const int64_t inputs = depth / product.window.taps();
+  const auto compute = product.goes_by_dots() ? simd::DotProducts : simd::Gemm;
+  const GemmShape shape{product.groups, product.window.output_pixels(), outputs, depth,
+                        product.most_rows};
+  ForEachGemmTask(call, shape, [&](const GemmTask& task, int slot) {
+    const int64_t channel = task.batch * outputs;
+    simd::GemmBlock block =
+        DenseGemm(nullptr, weights + task.batch * PackedSize(outputs, depth),
+                  call.output().as<float>() + channel, shape.rows, outputs, depth);
+    block.out_stride = product.groups * outputs;
+    if (call.has(2)) block.bias = call.floats(2) + channel;
+    if (call.has(3)) block.residual = call.floats(3) + channel;
+    block.activation = activation;
+    block = task.PartOf(block);
+    product.FindRows(call.floats(0) + task.batch * inputs, zeros, task,
+                     call.thread_scratch<const float*>(slot), block);
+    compute(block);
+  });
+}
+
+// (x, weights, bias, residual, activation, kernel, strides, pads, dilations, transposed). The
+// weights are [groups, outputs of a group, taps * inputs of a group].
 absl::Status Convolution(Call& call) {
   const bool transposed = call.flag(9);
   PTERON_ASSIGN_OR_RETURN(
       const Window window,
-      Window::FromCall(call, kWindowArguments,
-                       transposed ? Window::Mode::kTransposed : Window::Mode::kFloor));
+      Window::FromCall(call, 5, transposed ? Window::Mode::kTransposed : Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(call.reals(4)));
   const Tensor& weights = call.tensor(1);
   PTERON_REQUIRE(
       weights.rank() == 3 && weights.shape[0] > 0 && weights.shape[2] % window.taps() == 0,
       "weights of shape ", weights.shape, " do not fit a window of ", call.integers(5));
   const int64_t groups = weights.shape[0];
-  const int64_t outputs = weights.shape[1];
-  const int64_t depth = weights.shape[2];
-  const int64_t inputs = depth / window.taps();
+  const int64_t inputs = weights.shape[2] / window.taps();
   PTERON_REQUIRE(inputs * groups == window.channels(), "the input has ", window.channels(),
                  " channels, and the weights are for ", inputs * groups);
 
   const bool is_plain = groups == 1 && !transposed;
-  Rows rows = Rows::kTable;
-  if (inputs < kFewestChannelsForTable && is_plain) rows = Rows::kPatches;
-  if (window.IsPointwise()) rows = Rows::kInPlace;
-  int64_t most_rows = rows == Rows::kTable ? window.PixelsPerTable() : kMostRowsPerTask;
-  if (rows == Rows::kPatches) {
-    most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
-  }
+  const Product product(window, weights.shape, is_plain);
+  const Winograd winograd(window, product.outputs);
+  const bool by_dots = product.goes_by_dots();
+  const bool by_winograd = is_plain && winograd.pays() && !by_dots;
   if (call.planning()) {
-    const Shape shape = window.OutputShape(groups * outputs);
+    const Shape shape = window.OutputShape(groups * product.outputs);
     PTERON_RETURN_IF_ERROR(call.Declare(DType::kFloat32, shape));
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, shape));
-    call.DeclareProducts(depth);
-    const int64_t row_bytes =
-        rows == Rows::kPatches ? depth * 4 : window.taps() * int64_t{sizeof(float*)};
-    const Winograd winograd(window, outputs);
+    call.DeclareProducts(product.depth);
     return call.Declare(
         DType::kFloat32, shape,
-        {PaddingFloats(window) * 4 + PackingScratch(weights),
-         is_plain && winograd.pays() ? winograd.scratch_per_thread() : most_rows * row_bytes});
+        {product.zero_floats() * 4 +
+             (by_dots ? weights.element_count() * 4 : PackingScratch(weights)),
+         by_winograd ? winograd.scratch_per_thread() : product.scratch_per_thread()});
   }
 
-  const float* const padding = ZeroPadding(call, window);
-  const float* const packed =
-      Packed(call, weights, call.shared_scratch<float>() + PaddingFloats(window));
-  if (const Winograd winograd(window, outputs); is_plain && winograd.pays()) {
+  const float* const zeros = Zeros(product.zero_floats(), call.shared_scratch<float>());
+  float* const spare = call.shared_scratch<float>() + product.zero_floats();
+  const float* const right = by_dots ? Unpacked(weights, spare) : Packed(call, weights, spare);
+  if (by_winograd) {
     winograd.Run(call, {.input = call.floats(0),
-                        .zeros = padding,
-                        .weights = packed,
+                        .zeros = zeros,
+                        .weights = right,
                         .bias = call.floats(2),
                         .residual = call.floats(3),
                         .activation = activation,
                         .out = call.output().as<float>()});
-    return absl::OkStatus();
+  } else {
+    Multiply(call, product, zeros, right, activation);
   }
-  const GemmShape shape{groups, window.output_pixels(), outputs, depth, most_rows};
-  ForEachGemmTask(call, shape, [&](const GemmTask& task, int slot) {
-    const int64_t channel = task.batch * outputs;
-    const float* const input = call.floats(0) + task.batch * inputs;
-    simd::GemmBlock block = DenseGemm(
-        rows == Rows::kInPlace ? input : nullptr, packed + task.batch * PackedSize(outputs, depth),
-        call.output().as<float>() + channel, shape.rows, outputs, depth);
-    block.left_stride = window.channels();
-    block.out_stride = groups * outputs;
-    if (call.has(2)) block.bias = call.floats(2) + channel;
-    if (call.has(3)) block.residual = call.floats(3) + channel;
-    block.activation = activation;
-    block = task.PartOf(block);
-    if (rows == Rows::kPatches) {
-      window.CopyPatches(input, task.row, task.rows, call.thread_scratch<float>(slot));
-      block.left = call.thread_scratch<float>(slot);
-      block.left_stride = depth;
-    } else if (rows == Rows::kTable) {
-      window.FillRowTable(input, padding, task.row, task.rows,
-                          call.thread_scratch<const float*>(slot));
-      block.row_table = call.thread_scratch<const float*>(slot);
-      block.segments = window.taps();
-      block.segment_length = inputs;
-    }
-    simd::Gemm(block);
-  });
   return absl::OkStatus();
 }
 
-bool GoesByLines(const Window& window) {
-  const auto& [depth, height, width] = window.axes();
-  return depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.pad_before == 0 &&
-         width.dilation == 1 && width.output >= 4 &&
-         simd::DepthwiseLineFits(height.kernel, width.kernel, width.stride);
-}
-
-// Each line is passed to `finish`, as its first pixel and its length.
-void ConvolveLines(const Call& call, const Window& window, const float* zeros,
-                   Activation activation, absl::FunctionRef<void(int64_t, int64_t)> finish) {
-  const Window::Axis& height = window.axes()[1];
-  const Window::Axis& width = window.axes()[2];
-  const int64_t channels = window.channels();
-  call.ForRanges(window.output_pixels() / width.output, width.output * channels * window.taps() / 8,
-                 [&](int64_t begin, int64_t end, int) {
-                   simd::DepthwiseLine line{{},
-                                            height.kernel,
-                                            width.kernel,
-                                            width.stride,
-                                            width.pad_before,
-                                            width.input,
-                                            width.output,
-                                            channels,
-                                            zeros,
-                                            call.floats(1),
-                                            call.floats(2),
-                                            activation};
-                   for (int64_t i = begin; i < end; ++i) {
-                     for (int64_t row = 0; row < height.kernel; ++row) {
-                       const int64_t y = i % height.output * height.stride - height.pad_before +
-                                         row * height.dilation;
-                       line.rows[row] =
-                           y < 0 || y >= height.input
-                               ? nullptr
-                               : call.floats(0) + (i / height.output * height.input + y) *
-                                                      width.input * channels;
-                     }
-                     line.out = call.output().as<float>() + i * width.output * channels;
-                     simd::Depthwise(line);
-                     finish(i * width.output, width.output);
-                   }
-                 });
-}
-
-// One filter for each channel. The weights are [taps, channels].
-absl::Status DepthwiseConvolution(Call& call) {
-  PTERON_ASSIGN_OR_RETURN(const Window window,
-                          Window::FromCall(call, kWindowArguments, Window::Mode::kFloor));
-  PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(call.reals(4)));
-  const int64_t channels = window.channels();
-  const int64_t step = window.PixelsPerTable();
-  if (call.planning()) {
-    PTERON_REQUIRE(call.tensor(1).shape == Shape({window.taps(), channels}), "the input has ",
-                   channels, " channels and the window ", window.taps(),
-                   " taps, but the weights are ", call.tensor(1).shape);
-    PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, window.OutputShape(channels)));
-    call.DeclareProducts(window.taps());
-    return call.Declare(DType::kFloat32, window.OutputShape(channels),
-                        {channels * 4, step * window.taps() * int64_t{sizeof(float*)}});
-  }
-  const float* const padding = ZeroPadding(call, window);
-  const Activation at_once = call.has(3) ? Activation() : activation;
-  const auto add_residual = [&](int64_t first, int64_t count) {
-    if (!call.has(3)) return;
-    float* const out = call.output().as<float>() + first * channels;
-    simd::Binary(simd::BinaryOp::kAdd, out, call.floats(3) + first * channels, out,
-                 count * channels);
-    simd::Activate(activation, out, out, count * channels);
-  };
-  if (GoesByLines(window)) {
-    ConvolveLines(call, window, padding, at_once, add_residual);
-    return absl::OkStatus();
-  }
-  const auto convolve = [&](int64_t begin, int64_t end, int slot) {
-    auto* const table = call.thread_scratch<const float*>(slot);
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t count = std::min(step, end - first);
-      window.FillRowTable(call.floats(0), padding, first, count, table);
-      simd::WindowWeightedSum(
-          {table, count, window.taps(), channels, call.output().as<float>() + first * channels},
-          call.floats(1), call.floats(2), at_once);
-      add_residual(first, count);
-    }
-  };
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8, convolve);
-  return absl::OkStatus();
-}
-
-constexpr Kernel kKernels[] = {
-    {"pteron::convolution", "FWF?F?DIIIIb>F", Convolution},
-    {"pteron::depthwise_convolution", "FFF?F?DIIII>F", DepthwiseConvolution},
-};
+constexpr Kernel kKernels[] = {{"pteron::convolution", "FWF?F?DIIIIb>F", Convolution}};
 
 }  // namespace
 

@@ -65,7 +65,9 @@ class BlockedCopy {
     if (count_ > 0) rows_ = Take(rows);
     if (columns_.size < 8 && rows_.size > columns_.size) std::swap(rows_, columns_);
     const bool square = transposes && rows_.size >= 8;
-    block_columns_ = std::min(columns_.size, square ? kTransposeBlock : kLongestRun);
+    // A few rows may be interleaved, so a block takes all of them.
+    const int64_t longest = rows_.size < 8 ? kLongestRun / rows_.size : kLongestRun;
+    block_columns_ = std::min(columns_.size, square ? kTransposeBlock : longest);
     block_rows_ = std::min(rows_.size, square ? kTransposeBlock : kLongestRun / block_columns_);
     row_blocks_ = CeilDiv(rows_.size, block_rows_);
     column_blocks_ = CeilDiv(columns_.size, block_columns_);

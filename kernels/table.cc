@@ -13,7 +13,8 @@ std::span<const Kernel* const> AllKernels() {
           QuantizeKernels,      RearrangeKernels, StatisticsKernels, BinaryKernels,
           ConvolutionKernels,   CopyKernels,      GridSampleKernels, IndexKernels,
           MatmulKernels,        NormalizeKernels, PoolKernels,       RecurrentKernels,
-          ReduceKernels,        ResizeKernels,    SelectKernels,     UnaryKernels}) {
+          ReduceKernels,        ResizeKernels,    SelectKernels,     UnaryKernels,
+          DepthwiseKernels}) {
       for (const Kernel& kernel : list()) all.push_back(&kernel);
     }
     std::ranges::sort(all, {}, &Kernel::name);

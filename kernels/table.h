@@ -15,6 +15,7 @@ KernelList BinaryKernels();
 KernelList ConvolutionKernels();
 KernelList CopyKernels();
 KernelList CreateKernels();
+KernelList DepthwiseKernels();
 KernelList GridSampleKernels();
 KernelList IndexKernels();
 KernelList LayerKernels();

@@ -24,6 +24,10 @@ int64_t OutputSize(const Window::Axis& axis, Window::Mode mode) {
 
 // The i in [0, length) for which start + i * step lies in [0, size).
 std::pair<int64_t, int64_t> InsideRange(int64_t start, int64_t step, int64_t length, int64_t size) {
+  if (step == 1) {
+    const int64_t first = std::clamp<int64_t>(-start, 0, length);
+    return {first, std::clamp(size - start, first, length)};
+  }
   const int64_t begin = start >= 0 ? 0 : std::min(CeilDiv(-start, step), length);
   if (start + (length - 1) * step < size) return {begin, length};
   return {begin, std::max(CeilDiv(std::max<int64_t>(size - start, 0), step), begin)};
@@ -155,34 +159,74 @@ void Window::FillRowTable(const float* input, const float* padding, int64_t firs
   });
 }
 
+std::pair<int64_t, int64_t> Window::WholeSpans(Run run) const {
+  const Axis& width = axes_[2];
+  return InsideRange(run.x * width.stride - width.pad_before, width.stride, run.length,
+                     width.input - width.kernel + 1);
+}
+
+void Window::CopyTaps(const float* line, int64_t x, int64_t taps, float* target) const {
+  const Axis& width = axes_[2];
+  std::fill_n(target, taps * channels_, 0.0F);
+  if (line == nullptr) return;
+  const int64_t start = x * width.stride - width.pad_before;
+  const auto [from, to] = InsideRange(start, width.dilation, taps, width.input);
+  if (from == to) return;
+  const bool is_dense = width.dilation == 1;
+  CopyRuns(line + (start + from * width.dilation) * channels_, width.dilation * channels_,
+           is_dense ? (to - from) * channels_ : channels_, is_dense ? 1 : to - from,
+           target + from * channels_, channels_);
+}
+
 void Window::CopyPatches(const float* input, int64_t first, int64_t count, float* patches) const {
   const Axis width = axes_[2];
-  const int64_t channels = channels_;
-  const int64_t span = width.kernel * channels;
-  const int64_t patch_size = taps() * channels;
-  ForEachLine(input, first, count, [=](const Run run, int64_t outer_tap, const float* line) {
-    // The windows from `begin` to `end` lie within the line, and are each one dense run.
-    const int64_t origin = run.x * width.stride - width.pad_before;
-    auto [begin, end] =
-        InsideRange(origin, width.stride, run.length, width.input - width.kernel + 1);
+  const int64_t patch_size = taps() * channels_;
+  ForEachLine(input, first, count, [&](const Run run, int64_t outer_tap, const float* line) {
+    auto [begin, end] = WholeSpans(run);
     if (line == nullptr || width.dilation != 1) begin = end = 0;
-    float* const targets = patches + run.done * patch_size + outer_tap * span;
+    float* const targets = patches + run.done * patch_size + outer_tap * span();
     if (begin < end)
-      CopyRuns(line + (origin + begin * width.stride) * channels, width.stride * channels, span,
-               end - begin, targets + begin * patch_size, patch_size);
-    for (int64_t i = begin == 0 ? end : 0; i < run.length; i = i + 1 == begin ? end : i + 1) {
-      float* const target = targets + i * patch_size;
-      const int64_t start = origin + i * width.stride;
-      std::fill_n(target, span, 0.0F);
-      if (line == nullptr) continue;
-      const auto [from, to] = InsideRange(start, width.dilation, width.kernel, width.input);
-      if (from == to) continue;
-      const bool is_dense = width.dilation == 1;
-      CopyRuns(line + (start + from * width.dilation) * channels, width.dilation * channels,
-               is_dense ? (to - from) * channels : channels, is_dense ? 1 : to - from,
-               target + from * channels, channels);
-    }
+      CopyRuns(line + ((run.x + begin) * width.stride - width.pad_before) * channels_,
+               width.stride * channels_, span(), end - begin, targets + begin * patch_size,
+               patch_size);
+    for (int64_t i = 0; i < begin; ++i)
+      CopyTaps(line, run.x + i, width.kernel, targets + i * patch_size);
+    for (int64_t i = end; i < run.length; ++i)
+      CopyTaps(line, run.x + i, width.kernel, targets + i * patch_size);
   });
+}
+
+bool Window::HasSpans() const {
+  return !transposed_ && axes_[2].dilation == 1 && axes_[2].stride <= axes_[2].kernel;
+}
+
+void Window::FillSpanTable(const float* input, const float* zeros, int64_t first, int64_t count,
+                           const float** table, float* patches) const {
+  const Axis width = axes_[2];
+  const int64_t step = width.stride * channels_;
+  const int64_t pad = width.pad_before * channels_;
+  ForEachLine(input, first, count, [&](const Run run, int64_t outer_tap, const float* line) {
+    const float** const rows = table + outer_tap * count + run.done;
+    if (line == nullptr) return std::fill(rows, rows + run.length, zeros);
+    const auto copy_edge = [&](int64_t begin, int64_t end) {
+      if (begin == end) return;
+      const int64_t taps = (end - begin - 1) * width.stride + width.kernel;
+      CopyTaps(line, run.x + begin, taps, patches);
+      for (int64_t i = begin; i < end; ++i) rows[i] = patches + (i - begin) * step;
+      patches += taps * channels_;
+    };
+    const auto [begin, end] = WholeSpans(run);
+    copy_edge(0, begin);
+    for (int64_t i = begin; i < end; ++i) rows[i] = line + ((run.x + i) * step - pad);
+    copy_edge(end, run.length);
+  });
+}
+
+const float* Zeros(int64_t count, float* scratch) {
+  alignas(64) static constexpr float kZeros[2048] = {};
+  if (count <= std::ssize(kZeros)) return kZeros;
+  std::fill_n(scratch, count, 0.0F);
+  return scratch;
 }
 
 }  // namespace pteron::kernels

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "kernels/kernel.h"
 
@@ -35,6 +36,8 @@ class Window {
   const std::array<Axis, 3>& axes() const { return axes_; }
   int64_t taps() const { return axes_[0].kernel * axes_[1].kernel * axes_[2].kernel; }
   int64_t channels() const { return channels_; }
+  // The floats in one line of the window.
+  int64_t span() const { return axes_[2].kernel * channels_; }
   // Over the whole batch.
   int64_t output_pixels() const {
     return batch_ * axes_[0].output * axes_[1].output * axes_[2].output;
@@ -54,6 +57,12 @@ class Window {
   // Copies the window of each of those pixels, with zeros for padding, to `count` dense rows.
   // Not for a transposed window.
   void CopyPatches(const float* input, int64_t first, int64_t count, float* patches) const;
+  // Whether each line of a window is one dense run, and neighbours leave no gap between theirs.
+  bool HasSpans() const;
+  // As FillRowTable, with an entry for each line of a window. Only the lines that cross an edge of
+  // the input are copied to `patches`. Only for a window that HasSpans.
+  void FillSpanTable(const float* input, const float* zeros, int64_t first, int64_t count,
+                     const float** table, float* patches) const;
 
  private:
   // A run of output pixels within one line.
@@ -66,6 +75,10 @@ class Window {
   // Calls visit(run, index of the pair of outer taps, start of that input line or null).
   template <typename Visitor>
   void ForEachLine(const float* input, int64_t first, int64_t count, Visitor visit) const;
+  // The pixels of a run whose spans lie within the input's line.
+  std::pair<int64_t, int64_t> WholeSpans(Run run) const;
+  // Copies `taps` taps along a line, from the first of output pixel `x`, with zeros for padding.
+  void CopyTaps(const float* line, int64_t x, int64_t taps, float* target) const;
   // The input coordinate, or -1 for padding.
   int64_t Source(const Axis& axis, int64_t output, int64_t tap) const;
 
@@ -75,5 +88,9 @@ class Window {
   int64_t channels_ = 0;
   bool transposed_ = false;
 };
+
+// `count` zeros for padding. They are written to `scratch` only if there are many, since constant
+// ones can stay in every thread's cache.
+const float* Zeros(int64_t count, float* scratch);
 
 }  // namespace pteron::kernels

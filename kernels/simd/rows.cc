@@ -80,8 +80,6 @@ HWY_INLINE Vec Fill(Vec value, int64_t lanes, float fill) {
   return lanes == kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, lanes), value, Splat(fill));
 }
 
-HWY_INLINE float Total(Vec value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
-
 // Sums term(offset, lanes) over an array. Partial sums are short, so that the error of a long
 // row does not grow with its length.
 template <typename Term>

@@ -48,6 +48,9 @@ struct GemmBlock {
   int64_t out_stride = 0;
 };
 void Gemm(const GemmBlock& block);
+// The same for a few columns, with vectors along the depth and so another order of the sum. Here
+// `right` is [columns, depth], row-major, and the output is dense.
+void DotProducts(const GemmBlock& block);
 
 // For each of `pixels` outputs, combines `taps` rows of `channels` values. The row of tap t of
 // pixel p is at row_table[t * pixels + p]. The output is dense.

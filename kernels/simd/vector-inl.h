@@ -24,6 +24,8 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Vec Splat(float value) { return hn::Set(kFloats, value); }
 
+HWY_INLINE float Total(Vec value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
+
 // Highway promises masked access only from AVX-512 on, but AVX2's does not fault either, and is far
 // faster than a copy through the stack. A sanitizer can check only the copy.
 #undef PTERON_MASKS_MEMORY

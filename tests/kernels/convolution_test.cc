@@ -114,7 +114,16 @@ constexpr Layer kLayers[] = {
     {1, 12, 4, 100, 75, 3, 1, 1, 1},
     {1, 8, 7, 130, 140, 3, 1, 1, 1},
     {3, 8, 7, 130, 140, 3, 1, 1, 1},
+    // As dot products: in place, as patches, by lines of the window and by its pixels.
+    {1, 5, 7, 70, 1, 1, 1, 0, 0},
+    {1, 9, 30, 1, 1, 7, 1, 3, 3},
+    {2, 9, 14, 8, 7, 5, 1, 2, 1},
+    {1, 7, 9, 35, 3, 3, 2, 1, 1},
+    // By lines of the window, of which some cross one edge, both edges, or lie in the padding.
+    {2, 11, 50, 3, 20, 3, 1, 1, 2},
+    {1, 5, 3, 2, 16, 6, 2, 7, 8},
     // In place, as patches, and through a row table.
+    {1, 13, 14, 5, 9, 2, 3, 1, 1},
     {2, 5, 7, 20, 30, 1, 1, 0, 0},
     {1, 19, 21, 3, 17, 7, 2, 3, 2},
     {1, 3, 2, 1, 5, 5, 1, 4, 4},
@@ -139,7 +148,7 @@ TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
       const float largest = std::ranges::max(result);
       for (int64_t i = 0; i < std::ssize(result); ++i)
         ASSERT_NEAR(result[i], convolution.Plainly(i, with_residual), 1e-5 * largest) << i;
-      EXPECT_EQ(convolution.Run(5, with_residual), result);
+      for (const int threads : {2, 5}) EXPECT_EQ(convolution.Run(threads, with_residual), result);
     }
   }
   simd::ForceTarget("");
