@@ -13,7 +13,7 @@ pteron_library(converter
     onnx/ops_signal.cc onnx/ops_window.cc
     passes/choose_products.cc passes/fuse_activations.cc passes/fuse_attention.cc
     passes/fuse_epilogues.cc passes/fuse_layer_norms.cc passes/fuse_padding.cc
-    passes/merge_equal_nodes.cc passes/passes.cc passes/remove_dead_nodes.cc
+    passes/fuse_separable.cc passes/merge_equal_nodes.cc passes/passes.cc passes/remove_dead_nodes.cc
     passes/remove_idle_permutations.cc passes/rewrite.cc passes/sink_permutations.cc
     rewrite/copy_program.cc rewrite/repack.cc
     stock/backend.cc stock/decompose.cc stock/decompose_windows.cc stock/method_writer.cc

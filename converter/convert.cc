@@ -74,9 +74,11 @@ class Conversion {
  private:
   schema::Method MethodOf(Graph& graph, const std::string& name) {
     ReportExpressions(graph, report_);
-    const std::span<const Pass> passes = StandardPasses();
-    for (const Pass& pass : options_.optimize ? passes : passes.first(1))
-      Time(pass.name, &graph, [&] { pass.run(graph); });
+    const auto run = [&](std::span<const Pass> passes) {
+      for (const Pass& pass : passes) Time(pass.name, &graph, [&] { pass.run(graph); });
+    };
+    run(options_.optimize ? StandardPasses() : StandardPasses().first(1));
+    if (options_.optimize && options_.backend == Backend::kNative) run(NativePasses());
     schema::Method method;
     Signature signature;
     Time("plan and encode", &graph, [&] {

@@ -1,17 +1,11 @@
 // Convolution of channels-last tensors with one filter for each channel.
+#include "kernels/depthwise.h"
+
 #include "kernels/gemm.h"
 #include "kernels/table.h"
-#include "kernels/window.h"
 
 namespace pteron::kernels {
 namespace {
-
-bool GoesByLines(const Window& window) {
-  const auto& [depth, height, width] = window.axes();
-  return depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.pad_before == 0 &&
-         width.dilation == 1 && width.output >= 4 &&
-         simd::DepthwiseLineFits(height.kernel, width.kernel, width.stride);
-}
 
 // Each line is passed to `finish`, as its first pixel and its length.
 void ConvolveLines(const Call& call, const Window& window, const float* zeros,
@@ -21,18 +15,7 @@ void ConvolveLines(const Call& call, const Window& window, const float* zeros,
   const int64_t channels = window.channels();
   call.ForRanges(window.output_pixels() / width.output, width.output * channels * window.taps() / 8,
                  [&](int64_t begin, int64_t end, int) {
-                   simd::DepthwiseLine line{{},
-                                            height.kernel,
-                                            width.kernel,
-                                            width.stride,
-                                            width.pad_before,
-                                            width.input,
-                                            width.output,
-                                            channels,
-                                            zeros,
-                                            call.floats(1),
-                                            call.floats(2),
-                                            activation};
+                   simd::DepthwiseLine line = LineOf(call, 1, window, zeros, activation);
                    for (int64_t i = begin; i < end; ++i) {
                      for (int64_t row = 0; row < height.kernel; ++row) {
                        const int64_t y = i % height.output * height.stride - height.pad_before +
@@ -74,7 +57,7 @@ absl::Status DepthwiseConvolution(Call& call) {
                  count * channels);
     simd::Activate(activation, out, out, count * channels);
   };
-  if (GoesByLines(window)) {
+  if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels) {
     ConvolveLines(call, window, padding, at_once, add_residual);
     return absl::OkStatus();
   }
@@ -98,6 +81,28 @@ constexpr Kernel kKernels[] = {
 };
 
 }  // namespace
+
+bool GoesByLines(const Window& window) {
+  const auto& [depth, height, width] = window.axes();
+  return depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.pad_before == 0 &&
+         width.dilation == 1 && simd::DepthwiseLineFits(height.kernel, width.kernel, width.stride);
+}
+
+simd::DepthwiseLine LineOf(const Call& call, size_t first, const Window& window, const float* zeros,
+                           Activation activation) {
+  const Window::Axis& width = window.axes()[2];
+  return {.row_count = window.axes()[1].kernel,
+          .kernel_width = width.kernel,
+          .stride = width.stride,
+          .pad_left = width.pad_before,
+          .in_width = width.input,
+          .out_width = width.output,
+          .channels = call.tensor(first).shape.back(),
+          .zeros = zeros,
+          .weights = call.floats(first),
+          .bias = call.floats(first + 1),
+          .activation = activation};
+}
 
 KernelList DepthwiseKernels() { return kKernels; }
 

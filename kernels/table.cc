@@ -14,7 +14,7 @@ std::span<const Kernel* const> AllKernels() {
           ConvolutionKernels,   CopyKernels,      GridSampleKernels, IndexKernels,
           MatmulKernels,        NormalizeKernels, PoolKernels,       RecurrentKernels,
           ReduceKernels,        ResizeKernels,    SelectKernels,     UnaryKernels,
-          DepthwiseKernels}) {
+          DepthwiseKernels,     SeparableKernels}) {
       for (const Kernel& kernel : list()) all.push_back(&kernel);
     }
     std::ranges::sort(all, {}, &Kernel::name);

@@ -28,6 +28,7 @@ KernelList RecurrentKernels();
 KernelList ReduceKernels();
 KernelList ResizeKernels();
 KernelList SelectKernels();
+KernelList SeparableKernels();
 KernelList StatisticsKernels();
 KernelList UnaryKernels();
 

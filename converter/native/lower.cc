@@ -44,7 +44,7 @@ class Lowering {
 
   static bool WantsPacked(const Node& node, size_t argument) {
     return node.kernel != nullptr && node.kernel->LetterOf(argument) == 'W' &&
-           node.input(argument).is_constant();
+           node.input(argument) && node.input(argument).is_constant();
   }
 
   void FindPackedWeights(const Node& node) {

@@ -14,4 +14,9 @@ std::span<const Pass> StandardPasses() {
   return kPasses;
 }
 
+std::span<const Pass> NativePasses() {
+  static constexpr Pass kPasses[] = {{"fuse separable convolutions", FuseSeparableConvolutions}};
+  return kPasses;
+}
+
 }  // namespace pteron::converter

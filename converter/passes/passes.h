@@ -28,6 +28,8 @@ void FusePadding(Graph& graph);
 void FuseEpilogues(Graph& graph);
 // Turns permutations that move only axes of size 1 into views.
 void RemoveIdlePermutations(Graph& graph);
+// Joins a depthwise convolution of large images with the pointwise ones around it.
+void FuseSeparableConvolutions(Graph& graph);
 
 struct Pass {
   std::string_view name;
@@ -36,5 +38,7 @@ struct Pass {
 
 // In the order in which a conversion runs them.
 std::span<const Pass> StandardPasses();
+// Those that follow for the native backend. No other can decompose what they make.
+std::span<const Pass> NativePasses();
 
 }  // namespace pteron::converter

@@ -68,6 +68,7 @@ void WindowWeightedSum(const WindowBlock& block, const float* weights, const flo
 // outputs share their loads, and the sums are those of WindowWeightedSum.
 struct DepthwiseLine {
   static constexpr int64_t kMostRows = 7;
+  static constexpr int64_t kFewestPixels = 4;  // for which it is the faster way
 
   const float* rows[kMostRows] = {};  // the input lines of the window; null for padding
   int64_t row_count = 0;

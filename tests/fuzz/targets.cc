@@ -76,6 +76,10 @@ bool ConvertGraph(Bytes bytes, absl::FunctionRef<void(converter::Graph&)> import
            converter::Graph graph;
            import(graph);
            for (const converter::Pass& pass : converter::StandardPasses()) pass.run(graph);
+           // Only at times, since the stock backends refuse what these make.
+           for (const converter::Pass& pass : converter::NativePasses()) {
+             if (bytes.size() % 3 == 0) pass.run(graph);
+           }
            converter::Output output = converter::Check(converter::Output::Create(
                std::filesystem::temp_directory_path() / "pteron-fuzz", "", {}));
            LowerGraph(graph, output);

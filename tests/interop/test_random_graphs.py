@@ -7,16 +7,18 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import stock
-from harness import assert_match, convert, normal, reference, run
+from harness import assert_identical, assert_match, convert, normal, pteron, reference, run
 
 
 class RandomGraph:
     """Grows from an image by the patterns that the passes look for, and near misses of them."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, shape=None):
         self.random = random.Random(seed)
         self.nodes, self.weights = [], []
-        self.shapes = {"x": (2, self.random.choice([3, 16, 20]), self.random.choice([5, 12]), 12)}
+        self.shapes = {
+            "x": shape or (2, self.random.choice([3, 16, 20]), self.random.choice([5, 12]), 12)
+        }
         for _ in range(self.random.randint(4, 14)):
             names = list(self.shapes)
             name = names[-1] if self.random.random() < 0.7 else self.random.choice(names)
@@ -41,12 +43,15 @@ class RandomGraph:
         size, stride = self.random.choice([1, 3, 3, 5]), self.random.choice([1, 1, 2])
         groups = self.random.choice([1, 1, shape[1]])
         channels = groups * self.random.choice([1, 2] if groups > 1 else [4, 24])
+        self.add_convolution(x, shape, channels, size, stride, groups)
+
+    def add_convolution(self, x, shape, channels, size, stride, groups):
         pads = [size // 2, size // 2, size // 2 + self.random.randint(0, 1), size // 2]
         sizes = [(shape[2 + i] + pads[i] + pads[2 + i] - size) // stride + 1 for i in range(2)]
         weights = self.weight(
             channels, shape[1] // groups, size, size, scale=(groups / shape[1]) ** 0.5 / size
         )
-        self.add(
+        return self.add(
             "Conv",
             [x, weights, self.weight(channels)][: self.random.randint(2, 3)],
             (2, channels, *sizes),
@@ -161,6 +166,53 @@ class RandomGraph:
             opset_imports=[helper.make_opsetid("", 20)],
             ir_version=10,
         )
+
+
+class MobileGraph(RandomGraph):
+    """Large images through depthwise convolutions, most of them between pointwise ones."""
+
+    def pointwise(self, x, channels):
+        weights = self.weight(channels, self.shapes[x][1], 1, 1, scale=self.shapes[x][1] ** -0.5)
+        inputs = [x, weights, self.weight(channels)][: self.random.randint(2, 3)]
+        return self.add("Conv", inputs, (2, channels, *self.shapes[x][2:]))
+
+    def maybe_activate(self, x):
+        op = self.random.choice(["Relu", "HardSwish", None])
+        return self.add(op, [x], self.shapes[x]) if op else x
+
+    def block(self, x, shape):
+        y = x
+        if self.random.random() < 0.7:
+            y = self.maybe_activate(self.pointwise(x, self.random.choice([6, 20, 72])))
+        size, stride = self.random.choice([3, 3, 5, 7]), self.random.choice([1, 1, 1, 2])
+        channels = self.shapes[y][1]
+        y = self.add_convolution(y, self.shapes[y], channels, size, stride, channels)
+        y = self.maybe_activate(y)
+        if self.random.random() < 0.7:
+            y = self.pointwise(y, self.random.choice([shape[1], shape[1], 5]))
+        if self.shapes[y] == shape:
+            self.add("Add", [x, y], shape)
+
+    STEPS = (block, block, block, RandomGraph.activate, RandomGraph.scale)
+
+
+def test_fused_depthwise_convolutions(tmp_path):
+    fused = 0
+    for seed in range(40):
+        graph = MobileGraph(seed, (2, 4, 37 + seed, 70 - seed))
+        model, inputs = graph.model(), [normal(*graph.shapes["x"])]
+        expected = reference(model, optimize=False).run(None, {"x": inputs[0]})
+        if seed % 3 == 0:
+            for value in [*model.graph.input, *model.graph.output]:
+                for axis in (2, 3):
+                    value.type.tensor_type.shape.dim[axis].dim_param = f"{value.name}_{axis}"
+        program = convert(model, tmp_path, *[f"--external-weights={tmp_path}/w.ptd"] * (seed % 2))
+        flags = [f"--data={tmp_path}/w.ptd"] * (seed % 2)
+        actual = run(program, inputs, "--threads=1", *flags)
+        assert_match(actual, expected)
+        assert_identical(run(program, inputs, "--threads=3", *flags), actual)
+        fused += "separable_convolution" in pteron("dump", program, "--instructions")
+    assert fused > 30
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -2,10 +2,8 @@
 #include <cmath>
 
 #include "kernels/simd/simd.h"
-#include "kernels/steps.h"
-#include "pteron/thread_pool.h"
+#include "tests/kernels/run_kernel.h"
 #include "tests/support.h"
-#include "threadpool/team.h"
 
 namespace pteron::kernels {
 namespace {
@@ -36,7 +34,6 @@ class Convolution {
         residual_(RandomFloats(shape_.element_count(), 4)) {}
 
   std::vector<float> Run(int threads, bool with_residual) {
-    std::vector<float> result(shape_.element_count(), NAN);
     const int64_t taps = l_.kernel * l_.kernel;
     const Tensor x = TensorOf(x_, {l_.batch, l_.height, l_.width, l_.inputs});
     const Tensor weights =
@@ -44,7 +41,6 @@ class Convolution {
                  l_.outputs == 0 ? Shape{taps, l_.inputs} : Shape{1, l_.outputs, taps * l_.inputs});
     const Tensor bias = TensorOf(bias_, {l_.channels()});
     const Tensor residual = TensorOf(residual_, shape_);
-    Tensor out = TensorOf(result, shape_);
     const double leaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
     const Shape lists[] = {{l_.kernel, l_.kernel},
                            {l_.stride, l_.stride},
@@ -60,22 +56,10 @@ class Convolution {
                                     lists[2],
                                     lists[3],
                                     false};
-    const std::vector<Argument> arguments(given.begin(), given.end());
-    const std::array outputs = {&out};
-    const Kernel& kernel =
-        *FindKernel(l_.outputs == 0 ? "pteron::depthwise_convolution" : "pteron::convolution");
-    Call plan = Call::ForPlanning(arguments, outputs);
-    Must(kernel.function(plan));
-    // Exactly as large as declared, so that a sanitizer sees an overrun.
-    struct alignas(64) Line {
-      std::byte bytes[64];
-    };
-    std::vector<Line> scratch(plan.scratch_size().Total(threads) / 64);
-    const auto pool = Must(ThreadPool::Create({.threads = threads}));
-    const Team team(*pool, threads);
-    Call run = Call::ForRunning(arguments, outputs, team, plan.scratch_size(), scratch[0].bytes);
-    Must(kernel.function(run));
-    return result;
+    const Floats result = Must(RunKernel(
+        l_.outputs == 0 ? "pteron::depthwise_convolution" : "pteron::convolution", given, threads));
+    EXPECT_EQ(result.tensor.shape, shape_);
+    return result.values;
   }
 
   double Plainly(int64_t i, bool with_residual) const {
@@ -128,6 +112,8 @@ constexpr Layer kLayers[] = {
     {1, 19, 21, 3, 17, 7, 2, 3, 2},
     {1, 3, 2, 1, 5, 5, 1, 4, 4},
     {1, 9, 9, 16, 20, 3, 2, 1, 1},
+    // With more channels than there are constant zeros.
+    {1, 3, 4, 2100, 17, 2, 1, 1, 0},
     // Depthwise, by lines and through a row table.
     {2, 9, 17, 21, 0, 3, 1, 1, 1},
     {1, 9, 17, 8, 0, 3, 2, 0, 1},

@@ -66,6 +66,19 @@ TEST(Pool, RunsEachTaskOnceWithSlotsThatDoNotClash) {
   }
 }
 
+TEST(Pool, ALargeTeamRunsEachTaskOnce) {
+  const auto pool = Must(ThreadPool::Create({.threads = 40}));
+  for (const int tasks : {33, 41, 5000})
+    EXPECT_EQ(SumOfTasks(Team(*pool, 40), tasks), tasks * (tasks + 1) / 2);
+}
+
+TEST(Pool, HelpComesFromTheFarEndOfAShare) {
+  const auto pool = Must(ThreadPool::Create({.threads = 1}));
+  std::vector<int64_t> order;
+  Team(*pool, 2).ParallelFor(6, [&](int64_t task, int) { order.push_back(task); });
+  EXPECT_THAT(order, testing::ElementsAre(0, 1, 2, 5, 4, 3));
+}
+
 TEST(Pool, CallbacksSurroundTheTasksOfEachWorkerOnItsOwnThread) {
   static thread_local int stage = 0;
   std::atomic<int> started = 0;

@@ -1,0 +1,114 @@
+// The fused convolution against the three that it stands for.
+#include "kernels/simd/simd.h"
+#include "tests/kernels/run_kernel.h"
+#include "tests/support.h"
+
+namespace pteron::kernels {
+namespace {
+
+using test::Must;
+
+constexpr double kRelu6[] = {static_cast<double>(Activation::Kind::kClamp), 0, 6};
+constexpr double kSilu[] = {static_cast<double>(Activation::Kind::kSilu), 0, 0};
+constexpr double kLeaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
+constexpr std::span<const double> kActivations[] = {kSilu, kRelu6, kLeaky};
+constexpr auto kNone = std::nullopt;
+
+struct Block {
+  Shape input;
+  int64_t expanded;  // 0 leaves that stage out
+  int64_t outputs;   // likewise
+  Shape kernel, strides, pads;
+};
+
+Floats Pointwise(const Tensor& x, const Floats& weights, const Floats& bias,
+                 const StepArgument& residual, int stage) {
+  return Must(RunKernel("pteron::convolution",
+                        {x, weights.tensor, bias.tensor, residual, kActivations[stage], Shape{1, 1},
+                         Shape{1, 1}, Shape{0, 0, 0, 0}, Shape{1, 1}, false}));
+}
+
+void CheckBlock(const Block& block) {
+  const bool expands = block.expanded > 0;
+  const bool projects = block.outputs > 0;
+  const int64_t channels = expands ? block.expanded : block.input.back();
+  const Floats x(block.input, 1);
+  const Floats weights[] = {{{1, channels, block.input.back()}, 2},
+                            {{block.kernel.element_count(), channels}, 3},
+                            {{1, block.outputs, channels}, 4}};
+  const Floats biases[] = {{{channels}, 5}, {{channels}, 6}, {{block.outputs}, 7}};
+
+  const Floats expanded = Pointwise(x.tensor, weights[0], biases[0], kNone, 0);
+  const Floats filtered = Must(
+      RunKernel("pteron::depthwise_convolution",
+                {expands ? expanded.tensor : x.tensor, weights[1].tensor, biases[1].tensor, kNone,
+                 kActivations[1], block.kernel, block.strides, block.pads, Shape{1, 1}}));
+  Shape shape = filtered.tensor.shape;
+  shape.back() = block.outputs;
+  const Floats residual(shape, 8);
+  const Floats projected = Pointwise(filtered.tensor, weights[2], biases[2], residual.tensor, 2);
+
+  const auto given = [](bool is_there, const Floats& floats) {
+    return is_there ? StepArgument(floats.tensor) : kNone;
+  };
+  for (const int threads : {1, 2, 7}) {
+    const Floats fused = Must(
+        RunKernel("pteron::separable_convolution",
+                  {x.tensor, given(expands, weights[0]), given(expands, biases[0]), kActivations[0],
+                   weights[1].tensor, biases[1].tensor, kActivations[1], block.kernel,
+                   block.strides, block.pads, Shape{1, 1}, given(projects, weights[2]),
+                   given(projects, biases[2]), kActivations[2], given(projects, residual)},
+                  threads));
+    EXPECT_TRUE(fused.values == (projects ? projected : filtered).values) << threads << " threads";
+  }
+}
+
+TEST(SeparableConvolution, GivesTheBitsOfItsStagesOnAnyNumberOfThreads) {
+  const Block blocks[] = {
+      {{1, 23, 30, 10}, 37, 19, {3, 3}, {1, 1}, {1, 1, 1, 1}},
+      {{2, 31, 41, 5}, 24, 20, {3, 3}, {2, 2}, {0, 1, 1, 0}},
+      {{3, 9, 100, 4}, 18, 0, {5, 5}, {1, 1}, {2, 2, 2, 2}},
+      {{1, 20, 21, 17}, 0, 9, {7, 7}, {1, 1}, {3, 3, 3, 3}},
+      // Lines that no window reads, bands that lie in the padding, and fewer lines than the window.
+      {{1, 40, 60, 3}, 16, 12, {2, 3}, {5, 1}, {0, 0, 0, 0}},
+      {{2, 4, 60, 3}, 16, 12, {3, 3}, {1, 1}, {9, 0, 11, 5}},
+      {{1, 2, 9, 3}, 20, 12, {5, 5}, {2, 2}, {2, 2, 2, 2}},
+  };
+  for (const std::string_view target : simd::AvailableTargets()) {
+    ASSERT_TRUE(simd::ForceTarget(target));
+    for (const Block& block : blocks) {
+      SCOPED_TRACE(Text(target, ", block ", &block - blocks));
+      CheckBlock(block);
+    }
+  }
+  simd::ForceTarget("");
+}
+
+TEST(SeparableConvolution, RefusesStagesThatDoNotFit) {
+  const auto error = [](const Shape& expand, const Shape& filter, const Shape& bias,
+                        const Shape& project, const Shape& residual,
+                        const Shape& dilations = {1, 1}) {
+    return std::string(
+        RunKernel("pteron::separable_convolution",
+                  {Floats({1, 6, 6, 4}, 1).tensor, Floats(expand, 2).tensor, kNone, kActivations[0],
+                   Floats(filter, 3).tensor, Floats(bias, 4).tensor, kActivations[1], Shape{3, 3},
+                   Shape{1, 1}, Shape{1, 1, 1, 1}, dilations, Floats(project, 5).tensor, kNone,
+                   kActivations[2], Floats(residual, 6).tensor})
+            .status()
+            .message());
+  };
+  using testing::HasSubstr;
+  const Shape result = {1, 6, 6, 5};
+  EXPECT_EQ(error({1, 8, 4}, {9, 8}, {8}, {1, 5, 8}, result), "");
+  EXPECT_THAT(error({1, 8, 3}, {9, 8}, {8}, {1, 5, 8}, result), HasSubstr("[1, 8, 3]"));
+  EXPECT_THAT(error({1, 8, 4}, {8, 8}, {8}, {1, 5, 8}, result), HasSubstr("[8, 8]"));
+  EXPECT_THAT(error({1, 8, 4}, {}, {8}, {1, 5, 8}, result), HasSubstr("the shape []"));
+  EXPECT_THAT(error({1, 8, 4}, {9, 8}, {7}, {1, 5, 8}, result), HasSubstr("bias of shape [7]"));
+  EXPECT_THAT(error({1, 8, 4}, {9, 8}, {8}, {5, 8}, result), HasSubstr("[5, 8]"));
+  EXPECT_THAT(error({1, 8, 4}, {9, 8}, {8}, {1, 5, 8}, {6, 6, 5}), HasSubstr("cannot add"));
+  EXPECT_THAT(error({1, 8, 4}, {9, 8}, {8}, {1, 5, 8}, result, {2, 1}),
+              HasSubstr("cannot be fused"));
+}
+
+}  // namespace
+}  // namespace pteron::kernels
