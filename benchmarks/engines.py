@@ -5,7 +5,7 @@ import json
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean, quantiles
 
 import onnxruntime
 
@@ -36,7 +36,7 @@ class Line:
     contenders: dict[str, Contender]
     flops: float
     size_ratio: float
-    scaling: float = 1
+    scaling: str = ""
 
     @property
     def ours(self) -> Contender:
@@ -55,12 +55,16 @@ class Line:
         return min(each.steady for each in self.peers) / self.ours.steady
 
 
-def scaling_of(ours: Contender, inputs: list[Path], pairs: int) -> float:
-    """The gain over one thread, from short pairs of rounds, so that drift hits both alike."""
+def scaling_of(ours: Contender, inputs: list[Path], pairs: int) -> str:
+    """The gain over one thread: the median and the middle half of short pairs of rounds.
+
+    Drift hits both of a pair alike.
+    """
     alone, team = replace(ours, threads=1, rounds=[]), replace(ours, rounds=[])
     race([alone, team], inputs, pairs, seconds=0.2)
     both = zip(alone.rounds, team.rounds, strict=True)
-    return float(median(one["median_ms"] / many["median_ms"] for one, many in both))
+    low, middle, high = quantiles(one["median_ms"] / many["median_ms"] for one, many in both)
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
 
 def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
@@ -120,7 +124,7 @@ def report(lines: list[Line], peak: float) -> None:
                 ),
                 f"{line.ours.spread:.0%}",
                 f"{line.speed:.2f}",
-                f"{line.scaling:.2f}",
+                line.scaling,
                 f"{line.flops / line.ours.steady / peak / line.threads:.0%}",
             ]
             for line in lines

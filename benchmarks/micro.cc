@@ -1,15 +1,20 @@
-// The pool beside pthreadpool and OpenMP, its cost when idle, and the shape engine.
+// The pool beside pthreadpool and OpenMP, its cost when idle, the distance between the cores, and
+// the shape engine.
 #include <benchmark/benchmark.h>
 #include <pthreadpool.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <ctime>
 #include <thread>
+#include <vector>
 
 #include "base/text.h"
 #include "pteron/thread_pool.h"
 #include "shape/pool.h"
 #include "threadpool/team.h"
+#include "threadpool/thread_count.h"
 
 namespace pteron {
 namespace {
@@ -64,6 +69,32 @@ void ShareOfACore(benchmark::State& state) {
                                         std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+// Nanoseconds to pass a cache line to the other thread. A host may move virtual cores while they
+// sleep, so it is measured again and again.
+void HandOverALine(benchmark::State& state) {
+  constexpr int kTurns = 100'000;
+  if (ChooseThreadCount(0, 0).count < kThreads) return state.SkipWithError("it needs two cores");
+  const auto pool = ThreadPool::Create({.threads = kThreads});
+  std::vector<double> times;
+  for (auto _ : state) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    alignas(64) std::atomic<int> turn = 0;
+    const auto start = std::chrono::steady_clock::now();
+    (*pool)->Run(kThreads, [&](int thread) {
+      for (int own = thread; own < kTurns; own += kThreads) {
+        while (turn.load(std::memory_order_acquire) != own) {
+        }
+        turn.store(own + 1, std::memory_order_release);
+      }
+    });
+    const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
+    times.push_back(taken.count() / kTurns);
+  }
+  std::ranges::sort(times);
+  for (const int percent : {10, 50, 75, 90})
+    state.counters[Text("percentile_", percent)] = times[times.size() * percent / 100];
+}
+
 void SumOfSymbolsDividedByFive(benchmark::State& state) {
   for (auto _ : state) {
     shape::Pool pool;
@@ -74,6 +105,7 @@ void SumOfSymbolsDividedByFive(benchmark::State& state) {
 }
 
 BENCHMARK(ShareOfACore)->Arg(0)->Arg(1000)->Iterations(20)->Unit(benchmark::kMillisecond);
+BENCHMARK(HandOverALine)->Iterations(200)->Unit(benchmark::kMillisecond);
 BENCHMARK(SumOfSymbolsDividedByFive)->Arg(1000)->Unit(benchmark::kMillisecond);
 BENCHMARK(DispatchPteron)->Arg(2)->Arg(8)->Arg(64)->UseRealTime();
 BENCHMARK(DispatchPthreadpool)->Arg(2)->Arg(8)->Arg(64)->UseRealTime();
