@@ -47,7 +47,7 @@ HWY_INLINE void Advance(T*& pointer, int64_t stride) {
 // The builtin needs a flag for this on x86, though every CPU with AVX2 accepts the instruction.
 inline void PrefetchToWrite(const float* line) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm volatile("prefetchw %a0" : : "p"(line));
+  asm volatile("prefetchw (%0)" : : "r"(line));
 #else
   __builtin_prefetch(line, 1);
 #endif
