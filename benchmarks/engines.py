@@ -11,7 +11,17 @@ import onnxruntime
 
 import stock_models
 from cases import MAIN, OTHERS, Case
-from measuring import MIB, PROGRAM, Contender, convert, output_of, print_table, race, save_inputs
+from measuring import (
+    MIB,
+    PROGRAM,
+    Contender,
+    convert,
+    output_of,
+    print_table,
+    race,
+    save_inputs,
+    second_process_bytes,
+)
 from models import CACHE
 
 
@@ -37,6 +47,7 @@ class Line:
     flops: float
     size_ratio: float
     scaling: str = ""
+    second_process_bytes: int = 0
 
     @property
     def ours(self) -> Contender:
@@ -104,6 +115,7 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
                 order.append(line.contenders[title])
         race(order, inputs, options.rounds)
         for line in lines:
+            line.second_process_bytes = second_process_bytes(line.ours, inputs)
             if line.threads > 1:
                 line.scaling = scaling_of(line.ours, inputs, 5 * options.rounds)
         return lines
@@ -150,6 +162,7 @@ def report(lines: list[Line], peak: float) -> None:
                 ours.median("private_bytes") / MIB,
                 ours.median("arena_bytes") / MIB,
                 memory,
+                line.second_process_bytes / MIB,
                 f"{line.size_ratio:.2f}",
             ]
         )
@@ -165,6 +178,7 @@ def report(lines: list[Line], peak: float) -> None:
             "Private",
             "Arenas",
             "Peer's private",
+            "Second process",
             "File / source",
         ],
         rows,

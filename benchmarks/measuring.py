@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,11 +45,15 @@ class Contender:
     flags: tuple[str, ...] = ()
     rounds: list[dict[str, Any]] = field(default_factory=list)
 
+    def arguments(self, inputs: list[Path]) -> list[str]:
+        """For the `pteron` program."""
+        return [str(self.model), f"--threads={self.threads}", *(f"--input={p}" for p in inputs)]
+
     def measure(self, inputs: list[Path], runs: int) -> Any:
         """Adds a round, and returns the first output."""
         result = inputs[0].with_name("output_0.npy")
         if self.engine == "pteron":
-            flags = [self.model, f"--threads={self.threads}", *(f"--input={p}" for p in inputs)]
+            flags = self.arguments(inputs)
             text = output_of(PROGRAM, "bench", *flags, *self.flags, "--runs", runs, "--json")
             if not self.rounds:
                 output_of(PROGRAM, "run", *flags, "-o", result.parent)
@@ -98,6 +104,22 @@ def race(
                 np.testing.assert_allclose(
                     actual, expected, 0, 1e-4 * np.abs(expected).max(), err_msg=str(contender)
                 )
+
+
+def second_process_bytes(ours: Contender, inputs: list[Path]) -> int:
+    """All the pages that a running process does not share, while another runs the same file."""
+    command = [str(PROGRAM), "bench", *ours.arguments(inputs), "--runs=1000000"]
+    processes = [subprocess.Popen(command) for _ in range(2)]
+    try:
+        time.sleep(0.5 + 5 * ours.to_first_result / 1000)
+        summary = Path(f"/proc/{processes[1].pid}/smaps_rollup").read_text()
+        if any(each.poll() is not None for each in processes):
+            raise RuntimeError(f"{command[:3]} ended before it was measured")
+    finally:
+        for each in processes:
+            each.kill()
+            each.wait()
+    return 1024 * sum(map(int, re.findall(r"Private_(?:Clean|Dirty):\s*(\d+)", summary)))
 
 
 def print_table(heading: str, columns: list[str], rows: list[list[Any]]) -> None:
