@@ -143,19 +143,30 @@ Results Tile(const Context& c) {
 
 enum PadMode : uint8_t { kConstant, kReflect, kEdge, kWrap };
 
-// Pads one axis with the tensor's own elements, by looking them up.
-Value PadFromSelf(Value x, int axis, Expr before, Expr after, int mode) {
-  if (before == 0 && after == 0) return x;
+// The elements of `x` that stand for `count` positions from `start` on, which lie outside it.
+Value Margin(Value x, int axis, Expr start, Expr count, int mode) {
   Graph& graph = x.graph();
-  x = Slice(x, axis, Max(-before, 0), x.dim(axis) + Min(after, 0));
   const Expr size = x.dim(axis);
   const auto number = [&](Expr value) { return IntegerScalar(graph, value); };
-  const Value position =
-      Arange(graph, size + Max(before, 0) + Max(after, 0)) - number(Max(before, 0));
+  const Value position = Arange(graph, count) + number(start);
   if (mode == kEdge) return Take(x, axis, Minimum(Maximum(position, number(0)), number(size - 1)));
   const Value phase = Binary("aten::remainder.Tensor_out", position,
                              number(Max(mode == kWrap ? size : 2 * size - 2, 1)));
   return Take(x, axis, mode == kWrap ? phase : number(size - 1) - Abs(phase - number(size - 1)));
+}
+
+// Pads one axis with the tensor's own elements. Only the margins are looked up, since the file
+// holds an index for each position that is.
+Value PadFromSelf(Value x, int axis, Expr before, Expr after, int mode) {
+  if (before == 0 && after == 0) return x;
+  x = Slice(x, axis, Max(-before, 0), x.dim(axis) + Min(after, 0));
+  before = Max(before, 0);
+  after = Max(after, 0);
+  Values parts;
+  if (before != 0) parts.push_back(Margin(x, axis, -before, before, mode));
+  parts.push_back(x);
+  if (after != 0) parts.push_back(Margin(x, axis, x.dim(axis), after, mode));
+  return Concat(parts, axis);
 }
 
 Results PadAxes(const Context& c) {

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+import stock
 from harness import (
     assert_match,
     attempt,
@@ -171,3 +172,19 @@ def test_a_shape_subgraph_becomes_expressions_that_stats_reports(tmp_path):
     assert "float32[3*a*b, 2]" in stats and "symbolic expression" in stats and "import" in stats
     inputs = {"x": normal(5, 7, 6)}
     assert_match(run(program, inputs), reference(model).run(None, inputs))
+
+
+@pytest.mark.parametrize("backend", ["native", "portable"])
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+@pytest.mark.parametrize("pads", [(5, 3), (0, 4), (2, 0), (-3, 2)])
+def test_padding_a_long_axis_stores_only_its_margins(backend, mode, pads, tmp_path):
+    model = parse_model(
+        f'g (float[2, 50000] x) => (float[2, m] y) {{ y = Pad <mode = "{mode}"> (x, pads) }}',
+        opset=19,
+        pads=np.array([0, pads[0], 0, pads[1]]),
+    )
+    inputs = {"x": normal(2, 50000)}
+    program = convert(model, tmp_path, "--backend", backend)
+    assert program.stat().st_size < 50000
+    actual = run(program, inputs) if backend == "native" else stock.run(program, [inputs["x"]])
+    assert_match(actual, reference(model).run(None, inputs))
