@@ -3,9 +3,9 @@
 import argparse
 import json
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import geometric_mean, quantiles
+from statistics import geometric_mean
 
 import onnxruntime
 
@@ -14,15 +14,14 @@ from cases import MAIN, OTHERS, Case
 from measuring import (
     MIB,
     PROGRAM,
-    Contender,
     convert,
     output_of,
     print_table,
-    race,
     save_inputs,
     second_process_bytes,
 )
 from models import CACHE
+from race import Contender, Ratio, race, time_ratio
 
 
 def best_form(source: Path, folder: Path) -> Path:
@@ -46,7 +45,7 @@ class Line:
     contenders: dict[str, Contender]
     flops: float
     size_ratio: float
-    scaling: str = ""
+    scaling: Ratio | None = None
     second_process_bytes: int = 0
 
     @property
@@ -62,20 +61,8 @@ class Line:
         ]
 
     @property
-    def speed(self) -> float:
-        return min(each.steady for each in self.peers) / self.ours.steady
-
-
-def scaling_of(ours: Contender, inputs: list[Path], pairs: int) -> str:
-    """The gain over one thread: the median and the middle half of short pairs of rounds.
-
-    Drift hits both of a pair alike.
-    """
-    alone, team = replace(ours, threads=1, rounds=[]), replace(ours, rounds=[])
-    race([alone, team], inputs, pairs, seconds=0.2)
-    both = zip(alone.rounds, team.rounds, strict=True)
-    low, middle, high = quantiles(one["median_ms"] / many["median_ms"] for one, many in both)
-    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+    def speed(self) -> Ratio:
+        return min(time_ratio(each, self.ours) for each in self.peers)
 
 
 def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
@@ -109,15 +96,16 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
         lines = [Line(case.title, threads, {}, flops, size_ratio) for threads in options.threads]
         order = []
         for title, (engine, model) in files.items():
-            flags = ("--simd", options.simd) if options.simd and engine == "pteron" else ()
             for line in lines:
-                line.contenders[title] = Contender(engine, model, line.threads, flags)
+                line.contenders[title] = Contender(engine, model, line.threads, options.simd)
                 order.append(line.contenders[title])
         race(order, inputs, options.rounds)
         for line in lines:
-            line.second_process_bytes = second_process_bytes(line.ours, inputs)
-            if line.threads > 1:
-                line.scaling = scaling_of(line.ours, inputs, 5 * options.rounds)
+            line.second_process_bytes = second_process_bytes(
+                program, line.threads, inputs, line.ours.to_first_result
+            )
+            if line.threads > 1 and lines[0].threads == 1:
+                line.scaling = time_ratio(lines[0].ours, line.ours)
         return lines
 
 
@@ -135,15 +123,15 @@ def report(lines: list[Line], peak: float) -> None:
                     for name in names
                 ),
                 f"{line.ours.spread:.0%}",
-                f"{line.speed:.2f}",
-                line.scaling,
+                line.speed,
+                line.scaling or "",
                 f"{line.flops / line.ours.steady / peak / line.threads:.0%}",
             ]
             for line in lines
         ],
     )
     for threads in sorted({line.threads for line in lines}):
-        mean = geometric_mean(line.speed for line in lines if line.threads == threads)
+        mean = geometric_mean(line.speed.median for line in lines if line.threads == threads)
         print(f"\nGeometric mean of the speeds at {threads}: {mean:.2f}")
     rows = []
     for line in lines:
@@ -195,7 +183,7 @@ def draw(lines: list[Line], path: Path) -> None:
         places = [index + 0.38 * threads - 0.57 for index in range(len(own))]
         bars = axes.barh(
             places,
-            [line.speed for line in own],
+            [line.speed.median for line in own],
             0.36,
             color=colour,
             label=f"{threads} thread{'s' * (threads > 1)}",
@@ -218,7 +206,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="only ONNX Runtime as a peer")
-    parser.add_argument("--simd", help="the instruction set that Pteron is held to")
+    parser.add_argument("--simd", default="best", help="the instruction set that Pteron is held to")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)

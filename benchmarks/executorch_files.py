@@ -7,8 +7,9 @@ from typing import Any
 
 import stock_models
 from cases import MAIN
-from measuring import Contender, convert, print_table, race, save_inputs
+from measuring import convert, print_table, save_inputs
 from models import CACHE
+from race import Contender, race, time_ratio
 
 BOUNDS = {"minilm": ["--dim=batch_size=1", "--dim=sequence_length=2:256"]}
 
@@ -36,13 +37,16 @@ def main() -> None:
                     Contender("pteron", theirs, threads),
                     Contender("pteron", lifted, threads),
                 ]
-                race(contenders, inputs, 5)
+                race(contenders, inputs, 3)
                 running.append(
                     [
                         case.title,
                         threads,
                         contenders[0].steady,
-                        *(f"{each.steady / contenders[0].steady:.2f}" for each in contenders[1:]),
+                        *(
+                            f"{time_ratio(each, contenders[0]).median:.2f}"
+                            for each in contenders[1:]
+                        ),
                     ]
                 )
     print_table(

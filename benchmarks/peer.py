@@ -1,11 +1,13 @@
-"""Times one of the other engines in this process, and prints what `pteron bench --json` does.
+"""Times one of the other engines in this process.
 
-Usage: peer.py ENGINE MODEL THREADS RUNS OUTPUT.npy INPUT.npy...
+Usage: peer.py ENGINE MODEL THREADS OUTPUT INPUT.npy...
+
+It writes the elements of the first output, and prints the load, the first run and the memory as a
+JSON object. Then, for each count that it reads, it prints the times of that many runs.
 """
 
 import json
 import re
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -13,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+RUNS_BEFORE_MEMORY = 3
 
 # Opens a model with some threads, and gives the function that runs it.
 Loader = Callable[[str, int], Callable[[], Any]]
@@ -80,26 +84,20 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def main() -> None:
-    engine, model, threads, runs, output, *inputs = sys.argv[1:]
+    engine, model, threads, output, *inputs = sys.argv[1:]
     makers = {"onnxruntime": onnx_runtime, "executorch": executorch, "openvino": open_vino}
     load = makers[engine]([np.load(path) for path in inputs])
     before = anonymous_bytes()
     load_ms, run = timed(lambda: load(model, int(threads)))
     first_run_ms, _ = timed(run)
-    times = [timed(run)[0] for _ in range(int(runs))]
+    for _ in range(RUNS_BEFORE_MEMORY):
+        run()
     private_bytes = anonymous_bytes() - before
-    np.save(output, np.asarray(run()))
-    print(
-        json.dumps(
-            {
-                "load_ms": load_ms,
-                "first_run_ms": first_run_ms,
-                "min_ms": min(times),
-                "median_ms": statistics.median(times),
-                "private_bytes": private_bytes,
-            }
-        )
-    )
+    Path(output).write_bytes(np.asarray(run()).tobytes())
+    start = {"load_ms": load_ms, "first_run_ms": first_run_ms, "private_bytes": private_bytes}
+    print(json.dumps(start), flush=True)
+    for line in sys.stdin:
+        print([timed(run)[0] for _ in range(int(line))], flush=True)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ from onnx import helper
 from safetensors.numpy import save_file
 
 from cases import MAIN
-from measuring import PROGRAM, Contender, convert, output_of, print_table, race, save_inputs
+from measuring import PROGRAM, convert, output_of, print_table, save_inputs
 from models import CACHE
+from race import Contender, race, time_ratio
 
 WIDTH = 4096
 
@@ -195,8 +196,8 @@ def dynamic_shapes(folder: Path) -> list[list[Any]]:
         convert(source, folder / "fixed.pte", "--dim=batch_size=1", "--dim=sequence_length=128"),
         1,
     )
-    race([dynamic, fixed], save_inputs(MAIN["minilm"].inputs(), folder), 11)
-    return [["MiniLM with dynamic / fixed shapes, time", dynamic.steady / fixed.steady]]
+    race([dynamic, fixed], save_inputs(MAIN["minilm"].inputs(), folder), 3)
+    return [["MiniLM with dynamic / fixed shapes, time", time_ratio(dynamic, fixed).median]]
 
 
 def main() -> None:

@@ -1,0 +1,154 @@
+"""Timing engines side by side: fresh processes that take short turns.
+
+A shared machine changes speed from one second to the next. Turns that follow each other see nearly
+the same machine, so the ratio of their times is far steadier than either.
+"""
+
+import json
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from measuring import FOLDER, PROGRAM
+
+RUNNER = PROGRAM.with_name("pteron_runner")
+# A turn first brings the engine's threads and data back, and is then timed.
+WARMING_MS = 100
+TIMED_MS = 100
+# Of one contender in one round.
+TURNS_MS = 2000
+FEWEST_TURNS = 4
+
+
+@dataclass
+class Contender:
+    engine: str
+    model: Path
+    threads: int
+    simd: str = "best"
+    # For each round, what its process reported of the load and the first runs.
+    starts: list[dict[str, float]] = field(default_factory=list)
+    # The median time of each turn.
+    turns: list[float] = field(default_factory=list)
+
+    def command(self, output: Path, inputs: list[Path]) -> list[str]:
+        program: list[Any] = (
+            [RUNNER, self.simd]
+            if self.engine == "pteron"
+            else [sys.executable, FOLDER / "peer.py", self.engine]
+        )
+        return [str(each) for each in [*program, self.model, self.threads, output, *inputs]]
+
+    def median(self, key: str) -> float:
+        return statistics.median(each[key] for each in self.starts)
+
+    @property
+    def steady(self) -> float:
+        return statistics.median(self.turns)
+
+    @property
+    def to_first_result(self) -> float:
+        return self.median("load_ms") + self.median("first_run_ms")
+
+    @property
+    def spread(self) -> float:
+        low, middle, high = statistics.quantiles(self.turns)
+        return (high - low) / middle
+
+
+@dataclass(order=True)
+class Ratio:
+    median: float
+    lower_quartile: float
+    upper_quartile: float
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} ({self.lower_quartile:.2f} to {self.upper_quartile:.2f})"
+
+
+def time_ratio(numerator: Contender, denominator: Contender) -> Ratio:
+    """Turn by turn, for two contenders of one race."""
+    pairs = zip(numerator.turns, denominator.turns, strict=True)
+    low, middle, high = statistics.quantiles(a / b for a, b in pairs)
+    return Ratio(middle, low, high)
+
+
+class Process:
+    """Stopped outside its turns, since idle threads may spin."""
+
+    def __init__(self, command: list[str], cleanup: ExitStack) -> None:
+        self.command = command
+        self.errors = cleanup.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        self.child = cleanup.enter_context(
+            subprocess.Popen(
+                command,
+                bufsize=1,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.errors,
+                text=True,
+            )
+        )
+        cleanup.callback(self.child.kill)
+        self.start = self.answer()
+
+    def answer(self) -> Any:
+        assert self.child.stdout
+        for line in self.child.stdout:
+            if line.startswith(("{", "[")):
+                self.child.send_signal(signal.SIGSTOP)
+                return json.loads(line)
+        self.errors.seek(0)
+        raise RuntimeError(f"{self.command[:4]} failed:\n{self.errors.read()[-2000:]}")
+
+    def time(self, warming_runs: int, timed_runs: int) -> float:
+        self.child.send_signal(signal.SIGCONT)
+        print(warming_runs + timed_runs, file=self.child.stdin)
+        return float(statistics.median(self.answer()[warming_runs:]))
+
+
+def take_turns(contenders: list[Contender], processes: list[Process]) -> None:
+    paces = [process.time(1, 1) for process in processes]
+    runs = [(1 + int(WARMING_MS / pace), 1 + int(TIMED_MS / pace)) for pace in paces]
+    turn_ms = statistics.median(sum(own) * pace for own, pace in zip(runs, paces, strict=True))
+    order = list(range(len(contenders)))
+    for _ in range(max(FEWEST_TURNS, round(TURNS_MS / turn_ms))):
+        random.shuffle(order)
+        for index in order:
+            contenders[index].turns.append(processes[index].time(*runs[index]))
+
+
+def race(contenders: list[Contender], inputs: list[Path], rounds: int) -> None:
+    """Checks that the first outputs agree.
+
+    A round starts each contender twice: alone, for its load and memory, and then to take turns.
+    """
+    # Files that were just written would otherwise take a core while they go to disk.
+    os.sync()
+    output = inputs[0].with_name("output.bin")
+    expected = None
+    for _ in range(rounds):
+        for contender in contenders:
+            with ExitStack() as cleanup:
+                contender.starts.append(Process(contender.command(output, inputs), cleanup).start)
+            actual = np.fromfile(output, np.float32)
+            output.unlink()
+            expected = actual if expected is None else expected
+            np.testing.assert_allclose(
+                actual, expected, 0, 1e-4 * np.abs(expected).max(), err_msg=str(contender)
+            )
+        with ExitStack() as cleanup:
+            processes = [
+                Process(each.command(Path(os.devnull), inputs), cleanup) for each in contenders
+            ]
+            take_turns(contenders, processes)
