@@ -21,6 +21,8 @@ constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
 constexpr int64_t kDepthPerPass = 384;
 // Results get their activation in groups of this many columns, while they are still in cache.
 constexpr int64_t kColumnsPerActivation = 128;
+// A shorter tile is done before another core can give up a line.
+constexpr int64_t kLeastDepthToClaim = 48;
 constexpr int64_t kCacheLine = 64;
 
 // One pass over the depth, for some columns.
@@ -80,14 +82,20 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   Vec sums[kRows][kVectors];
   PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
   // A strip touches too little of each row for the CPU to see what is coming.
-  const auto for_lines = [&](const float* rows, auto fetch) {
+  const auto for_lines = [&](auto* rows, auto fetch) {
     PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(rows, out_stride)) {
       PTERON_UNROLL for (int v = 0; v < kVectors; v += kVectorsPerPanel) fetch(rows + v * kLanes);
     }
   };
-  for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
-  if (strip.residual != nullptr && strip.residual != block.out)
-    for_lines(strip.residual + first, [](const float* line) { __builtin_prefetch(line); });
+  if (strip.residual != block.out) {
+    if (strip.depth >= kLeastDepthToClaim) {
+      for_lines(block.out + first, [](float* line) HWY_ATTR { ClaimLine(line); });
+    } else {
+      for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
+    }
+    if (strip.residual != nullptr)
+      for_lines(strip.residual + first, [](const float* line) { __builtin_prefetch(line); });
+  }
 
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;

@@ -60,6 +60,10 @@ HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
 #endif
 }
 
+// Gets the cache line of a result ahead of its use, and spoils the result. A prefetch will not do:
+// it leaves a line that another core has read shared, and the real stores then wait for that core.
+HWY_INLINE void ClaimLine(float* result) { *static_cast<volatile float*>(result) = 0; }
+
 // Calls body(offset, lanes) for each vector of an array, the last of which may be short.
 template <typename Body>
 HWY_INLINE void ForVectors(int64_t count, Body body) {

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "kernels/simd/vector-inl.h"
+#include "kernels/simd/winograd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
@@ -23,6 +24,34 @@ inline constexpr int64_t kStrip = std::max(kPanelWidth, 2 * kLanes);
 // From the sums of one position to those of the next. The extra tile keeps them out of each other's
 // cache sets.
 constexpr int64_t SumsStride(int64_t tiles) { return (tiles + 1) * kStrip; }
+
+struct Corner {
+  int64_t image;
+  int64_t y;
+  int64_t x;
+};
+
+inline Corner CornerOf(const WinogradLayer& layer, int64_t tile) {
+  const int64_t across = (layer.out_width + kWinogradTile - 1) / kWinogradTile;
+  const int64_t down = (layer.out_height + kWinogradTile - 1) / kWinogradTile;
+  return {tile / across / down, tile / across % down * kWinogradTile,
+          tile % across * kWinogradTile};
+}
+
+// The part of the output that one strip of a tile makes.
+struct TileResults {
+  int64_t first;
+  int64_t rows;
+  int64_t columns;
+  int64_t channels;
+};
+
+inline TileResults ResultsOf(const WinogradLayer& layer, int64_t tile, int64_t column) {
+  const auto [image, y, x] = CornerOf(layer, tile);
+  return {((image * layer.out_height + y) * layer.out_width + x) * layer.outputs + column,
+          std::min(kWinogradTile, layer.out_height - y),
+          std::min(kWinogradTile, layer.out_width - x), std::min(kStrip, layer.outputs - column)};
+}
 
 HWY_INLINE Vec Plus(Vec sum, float factor, Vec x) { return hn::MulAdd(Splat(factor), x, sum); }
 HWY_INLINE Vec Minus(Vec sum, float factor, Vec x) { return hn::NegMulAdd(Splat(factor), x, sum); }

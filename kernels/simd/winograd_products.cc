@@ -106,6 +106,8 @@ HWY_NOINLINE void Multiply(const float* left, const float* right, int64_t depth,
   }
 }
 
+constexpr int64_t GroupsOf(int64_t tiles) { return (tiles + kMostRows - 1) / kMostRows; }
+
 template <int kRows = kMostRows>
 HWY_INLINE void MultiplyRows(int64_t rows, const float* left, const float* right, int64_t depth,
                              bool adds, float* out, const float* ahead) {
@@ -167,13 +169,44 @@ void MultiplyFewTiles(int64_t tiles, const WeightBlock& block, const Operands& a
   }
 }
 
+// Gets the cache lines that finishing a strip will touch, a few at a time during its products.
+class ResultFetcher {
+ public:
+  ResultFetcher(const WinogradLayer& layer, const WinogradTiles& tiles, int64_t column,
+                int64_t steps)
+      : layer_(layer), tiles_(tiles), column_(column), steps_(steps) {}
+
+  void Step() {
+    for (credit_ += tiles_.count * kWinogradTile; credit_ >= steps_; credit_ -= steps_, ++done_) {
+      const int64_t row = done_ % kWinogradTile;
+      if (row == 0) tile_ = ResultsOf(layer_, tiles_.first + done_ / kWinogradTile, column_);
+      for (int64_t x = 0; row < tile_.rows && x < tile_.columns; ++x) {
+        const int64_t at = tile_.first + (row * layer_.out_width + x) * layer_.outputs;
+        for (int64_t c = 0; c < tile_.channels; c += kPanelWidth) {
+          ClaimLine(layer_.out + at + c);
+          if (layer_.residual != nullptr) __builtin_prefetch(layer_.residual + at + c, 0, 2);
+        }
+      }
+    }
+  }
+
+ private:
+  const WinogradLayer& layer_;
+  const WinogradTiles& tiles_;
+  int64_t column_;
+  int64_t steps_;
+  int64_t credit_ = 0;
+  int64_t done_ = 0;  // rows of tiles
+  TileResults tile_{};
+};
+
 // `next` is the block whose weights arrive from memory, at an even pace, while this one is in use.
 void MultiplyTiles(int64_t tiles, const WeightBlock& block, const Operands& at, const float* next,
-                   float* transformed) {
+                   float* transformed, ResultFetcher& results) {
   constexpr void (*kTransforms[])(WeightBlock, float*) = {TransformWeights<0>, TransformWeights<1>,
                                                           TransformWeights<2>, TransformWeights<3>,
                                                           TransformWeights<4>, TransformWeights<5>};
-  const int64_t groups = (tiles + kMostRows - 1) / kMostRows;
+  const int64_t groups = GroupsOf(tiles);
   const int64_t fewest_rows = tiles / groups;
   const int64_t taller_groups = tiles % groups;
   for (int64_t position = 0; position < kWinogradPositions; ++position) {
@@ -187,6 +220,7 @@ void MultiplyTiles(int64_t tiles, const WeightBlock& block, const Operands& at, 
                          share % kPanelWidth * kWinogradDepth;
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t rows = fewest_rows + (group < taller_groups ? 1 : 0);
+      results.Step();
       MultiplyRows(rows, left, right, block.depth, at.adds, out, std::exchange(ahead, right));
       left += rows * kWinogradDepth;
       out += rows * kStrip;
@@ -207,6 +241,8 @@ const float* MultiplyStrip(const WinogradLayer& layer, const WinogradTiles& tile
   const int64_t second =
       kStrip > kPanelWidth && column + kPanelWidth < layer.outputs ? panel_size : 0;
 
+  const int64_t blocks = (layer.inputs + kWinogradDepth - 1) / kWinogradDepth;
+  ResultFetcher results(layer, tiles, column, blocks * kWinogradPositions * GroupsOf(count));
   for (int64_t first = 0; first < layer.inputs; first += kWinogradDepth) {
     const float* const own = strip + first * kPanelWidth;
     const WeightBlock block{
@@ -220,7 +256,7 @@ const float* MultiplyStrip(const WinogradLayer& layer, const WinogradTiles& tile
     if (count <= kMostFusedTiles) {
       MultiplyFewTiles(count, block, at, next);
     } else {
-      MultiplyTiles(count, block, at, next, transformed);
+      MultiplyTiles(count, block, at, next, transformed, results);
     }
   }
   return sums;

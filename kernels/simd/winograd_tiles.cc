@@ -45,19 +45,6 @@ HWY_INLINE void OutputTransform(const Vec (&m)[6], Vec (&y)[4]) {
   y[3] = Plus(Plus(m[5], kOverA * kAA * kA, odd_a), kOverB * kBB * kB, odd_b);
 }
 
-struct Corner {
-  int64_t image;
-  int64_t y;
-  int64_t x;
-};
-
-Corner CornerOf(const WinogradLayer& layer, int64_t tile) {
-  const int64_t across = (layer.out_width + kWinogradTile - 1) / kWinogradTile;
-  const int64_t down = (layer.out_height + kWinogradTile - 1) / kWinogradTile;
-  return {tile / across / down, tile / across % down * kWinogradTile,
-          tile % across * kWinogradTile};
-}
-
 void TransformTile(const WinogradLayer& layer, int64_t tile, float* out, const int64_t stride) {
   const Corner corner = CornerOf(layer, tile);
   const float* pixels[6][6];
@@ -96,17 +83,16 @@ void TransformTiles(const WinogradLayer& layer, const WinogradTiles& tiles) {
 
 void FinishTile(const WinogradLayer& layer, int64_t tile, int64_t column, const float* sums,
                 const int64_t stride) {
-  const Corner corner = CornerOf(layer, tile);
-  const int64_t rows = std::min(kWinogradTile, layer.out_height - corner.y);
-  const int64_t columns = std::min(kWinogradTile, layer.out_width - corner.x);
   const int64_t outputs = layer.outputs;
   const int64_t line = layer.out_width * outputs;
-  const int64_t first =
-      (corner.image * layer.out_height + corner.y) * line + corner.x * outputs + column;
+  const TileResults results = ResultsOf(layer, tile, column);
+  const int64_t first = results.first;
+  const int64_t rows = results.rows;
+  const int64_t columns = results.columns;
   float* const out = layer.out + first;
   const float* const residual = layer.residual == nullptr ? nullptr : layer.residual + first;
   const InlineClamp clamp(layer.activation);
-  const int64_t width = std::min(kStrip, outputs - column);
+  const int64_t width = results.channels;
   ForVectors(width, [&](int64_t c, int64_t lanes) HWY_ATTR {
     Vec partial[6][4];
     PTERON_UNROLL for (int j = 0; j < 6; ++j) {
