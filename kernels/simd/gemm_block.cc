@@ -36,15 +36,8 @@ struct Strip {
   float bias[4 * kPanelWidth] = {};
   const float* residual = nullptr;  // after the first pass, the output so far
   InlineClamp clamp{Activation()};
+  bool clamps = false;
 };
-
-// Moves on to the next row. Hiding the sum stops the compiler from working out every row's address
-// ahead, which would take more registers than there are.
-template <typename T>
-HWY_INLINE void Advance(T*& pointer, int64_t stride) {
-  pointer += stride;
-  asm("" : "+r"(pointer));
-}
 
 // The builtin needs a flag for this on x86, though every CPU with AVX2 accepts the instruction.
 inline void PrefetchToWrite(const float* line) {
@@ -145,11 +138,14 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
           hn::Add(sums[r][v], hn::LoadU(kFloats, residual + v * kLanes));
     }
   }
-  const Vec low = Splat(strip.clamp.low);
-  const Vec high = Splat(strip.clamp.high);
+  if (strip.clamps) {
+    const Vec low = Splat(strip.clamp.low);
+    const Vec high = Splat(strip.clamp.high);
+    PTERON_FOR_R_AND_V sums[r][v] = ClampTo(sums[r][v], low, high);
+  }
   PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(out, out_stride)) {
     PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
-        hn::StoreU(ClampTo(sums[r][v], low, high), kFloats, out + v * kLanes);
+        hn::StoreU(sums[r][v], kFloats, out + v * kLanes);
   }
 }
 
@@ -238,6 +234,7 @@ void ComputeBlock(const GemmBlock& block) {
       strip.right = weights + begin * block.depth_stride;
       strip.residual = pass == 0 ? block.residual : block.out;
       strip.clamp = is_last ? clamp : InlineClamp(Activation());
+      strip.clamps = is_last && block.activation.kind == Activation::Kind::kClamp;
       tiling.ComputeStrip(strip, vectors,
                           is_last ? weights + columns / kPanelWidth * block.panel_stride
                                   : strip.right + strip.depth * block.depth_stride);

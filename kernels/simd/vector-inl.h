@@ -60,6 +60,14 @@ HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
 #endif
 }
 
+// Moves on to the next row. Hiding the sum stops the compiler from working out every row's address
+// ahead, which would take more registers than there are.
+template <typename T>
+HWY_INLINE void Advance(T*& pointer, int64_t stride) {
+  pointer += stride;
+  asm("" : "+r"(pointer));
+}
+
 // Gets the cache line of a result ahead of its use, and spoils the result. A prefetch will not do:
 // it leaves a line that another core has read shared, and the real stores then wait for that core.
 HWY_INLINE void ClaimLine(float* result) { *static_cast<volatile float*>(result) = 0; }

@@ -1,6 +1,8 @@
 // Depthwise convolution and pooling: each channel on its own, over a window.
 #include "kernels/simd/targets.h"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cc"
 #include <hwy/foreach_target.h>  // before highway.h
@@ -72,49 +74,76 @@ void WeightedSumBlock(const WindowBlock& block, const float* weights, const floa
   if (clamp.needs_pass) Activate(activation, block.out, block.out, block.pixels * block.channels);
 }
 
-template <int kWidth, int kStride>
-HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
-  constexpr int kPixels = 7;
-  constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
+constexpr int kLinePixels = 7;
+
+// Up to kLinePixels outputs from `first` on. walk(row, channel) gives a function that returns that
+// row's inputs for their windows, one after another.
+template <int kWidth, int kStride, typename Walk>
+HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clamp, int64_t first,
+                               int64_t count, Walk walk) {
+  constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
   const int64_t channels = line.channels;
   const int64_t rows = line.row_count;
   const float* const bias = line.bias;
   const float* const all_weights = line.weights;
+  float* const out = line.out + first * channels;
+  ForVectors(
+      channels, [&](int64_t c, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+        Vec sums[kLinePixels];
+        PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) sums[p] =
+            bias == nullptr ? Splat(0) : LoadUpTo(bias + c, lanes);
+        _Pragma("GCC unroll 1") for (int64_t row = 0; row < rows; ++row) {
+          Vec weights[kWidth];
+          PTERON_UNROLL for (int w = 0; w < kWidth; ++w) weights[w] =
+              LoadUpTo(all_weights + (row * kWidth + w) * channels + c, lanes);
+          auto next = walk(row, c);
+          PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
+            const Vec x = LoadUpTo(next(), lanes);
+            PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
+              const int w = j - p * kStride;
+              if (w >= 0 && w < kWidth) sums[p] = hn::MulAdd(x, weights[w], sums[p]);
+            }
+          }
+        }
+        float* target = out + c;
+        PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
+          if (p >= count) break;
+          StoreUpTo(ClampTo(sums[p], Splat(clamp.low), Splat(clamp.high)), target, lanes);
+          Advance(target, channels);
+        }
+      });
+}
+
+template <int kWidth, int kStride>
+HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
+  constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
+  const int64_t channels = line.channels;
   const InlineClamp clamp(line.activation);
-  for (int64_t first = 0; first < line.out_width; first += kPixels) {
+  const bool has_all_rows = std::count(line.rows, line.rows + line.row_count, nullptr) == 0;
+  for (int64_t first = 0; first < line.out_width; first += kLinePixels) {
+    const int64_t left = first * kStride - line.pad_left;
+    const int64_t count = line.out_width - first;
+    if (has_all_rows && left >= 0 && left + kColumns <= line.in_width && count >= kLinePixels) {
+      ConvolvePixels<kWidth, kStride>(line, clamp, first, kLinePixels, [&](int64_t row, int64_t c) {
+        return [at = line.rows[row] + left * channels + c, channels]() mutable {
+          const float* const own = at;
+          Advance(at, channels);
+          return own;
+        };
+      });
+      continue;
+    }
     const float* pixels[DepthwiseLine::kMostRows][kColumns];
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = 0; row < line.row_count; ++row) {
       const int64_t width = line.rows[row] == nullptr ? 0 : line.in_width;
       PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
-        const int64_t x = first * kStride - line.pad_left + j;
+        const int64_t x = left + j;
         pixels[row][j] = x >= 0 && x < width ? line.rows[row] + x * channels : line.zeros;
       }
     }
-    const int64_t count = line.out_width - first;
-    float* const out = line.out + first * channels;
-    ForVectors(
-        channels, [&](int64_t c, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
-          Vec sums[kPixels];
-          PTERON_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] =
-              bias == nullptr ? Splat(0) : LoadUpTo(bias + c, lanes);
-          _Pragma("GCC unroll 1") for (int64_t row = 0; row < rows; ++row) {
-            Vec weights[kWidth];
-            PTERON_UNROLL for (int w = 0; w < kWidth; ++w) weights[w] =
-                LoadUpTo(all_weights + (row * kWidth + w) * channels + c, lanes);
-            PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
-              const Vec x = LoadUpTo(pixels[row][j] + c, lanes);
-              PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
-                const int w = j - p * kStride;
-                if (w >= 0 && w < kWidth) sums[p] = hn::MulAdd(x, weights[w], sums[p]);
-              }
-            }
-          }
-          PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
-            if (p < count)
-              StoreUpTo(ClampTo(sums[p], Splat(clamp.low), Splat(clamp.high)),
-                        out + p * channels + c, lanes);
-          }
-        });
+    ConvolvePixels<kWidth, kStride>(line, clamp, first, count, [&](int64_t row, int64_t c) {
+      return [at = pixels[row], c]() mutable { return *at++ + c; };
+    });
   }
   if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
 }

@@ -121,6 +121,10 @@ constexpr Layer kLayers[] = {
     {1, 11, 20, 3, 0, 5, 2, 2, 1},
     {1, 8, 8, 19, 0, 7, 1, 3, 3},
     {1, 9, 9, 19, 0, 4, 3, 1, 1},
+    // With groups of pixels that touch no edge.
+    {1, 7, 24, 19, 0, 5, 1, 2, 2},
+    {1, 7, 45, 19, 0, 5, 2, 2, 2},
+    {1, 9, 24, 19, 0, 7, 1, 3, 3},
 };
 
 TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
