@@ -173,6 +173,7 @@ absl::Status Interpreter::PlanStep(BoundStep& bound) {
   }
   Call call = Call::ForPlanning(bound.arguments, bound.outputs);
   PTERON_RETURN_IF_ERROR(step.kernel->function(call));
+  bound.bytes -= static_cast<double>(step.kernel->UnreadBytes(bound.arguments, bound.outputs));
   bound.scratch = call.scratch_size();
   bound.has_work = step.outputs.empty();
   bound.flops = 0;

@@ -271,7 +271,7 @@ constexpr Kernel kKernels[] = {
     {"aten::masked_scatter.out", "AAA>A", MaskedScatter},
     {"aten::nonzero.out", "A>X", NonZero, Trait::kSizedByData},
     {"aten::repeat_interleave.Tensor_out", "Xi?>X", RepeatInterleave, Trait::kSizedByData},
-    {"aten::embedding.out", "AXibb>A", Embedding},
+    {"aten::embedding.out", "AXibb>A", Embedding, Trait::kMovesData},
     {"aten::scatter.src_out", "AiXA>A", Scatter<false>},
     {"aten::scatter.value_out", "AiXs>A", Scatter<false>},
     {"aten::scatter_add.out", "AiXA>A", Scatter<true>},

@@ -160,6 +160,14 @@ char Kernel::LetterOf(size_t argument) const {
   return '>';
 }
 
+int64_t Kernel::UnreadBytes(std::span<const Argument> arguments,
+                            std::span<Tensor* const> outputs) const {
+  if (trait != Trait::kMovesData || arguments[0].kind != Argument::Kind::kTensor) return 0;
+  int64_t unread = arguments[0].tensor->byte_size();
+  for (const Tensor* output : outputs) unread -= std::min(unread, output->byte_size());
+  return unread;
+}
+
 absl::Status Kernel::CheckSignature(std::span<const Argument> arguments,
                                     std::span<Tensor* const> outputs) const {
   size_t at = 0;

@@ -155,6 +155,8 @@ struct Kernel {
   std::string_view output_letters() const { return signature.substr(signature.find('>') + 1); }
   // The signature's letter for an argument that exists.
   char LetterOf(size_t argument) const;
+  // For profiles: what a lookup or a slice leaves unread of its first argument.
+  int64_t UnreadBytes(std::span<const Argument> arguments, std::span<Tensor* const> outputs) const;
   // Reads only kinds, dtypes and layouts.
   absl::Status CheckSignature(std::span<const Argument> arguments,
                               std::span<Tensor* const> outputs) const;

@@ -163,6 +163,7 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
         2.0 * static_cast<double>(planning.products_per_element()) * static_cast<double>(elements);
     for (const Tensor& result : results_) totals.bytes += static_cast<double>(result.byte_size());
     for (const Tensor& input : inputs_) totals.bytes += static_cast<double>(input.byte_size());
+    totals.bytes -= static_cast<double>(kernel.UnreadBytes(bound_, result_pointers_));
     totals.result = Text(results_[0].dtype, results_[0].shape);
   }
   PTERON_RETURN_IF_ERROR(

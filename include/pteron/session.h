@@ -51,7 +51,7 @@ struct OperatorProfile {
   int64_t calls = 0;
   double seconds = 0;
   double flops = 0;  // of matrix products and convolutions only
-  double bytes = 0;  // of its operands and results
+  double bytes = 0;  // that it reads of its operands, and of its results
 };
 
 // The memory and the threads for running one method. Use it from one thread at a time; any number

@@ -174,3 +174,14 @@ def test_a_limit_on_file_size_is_an_error(tmp_path):
     result = attempt("convert", MODEL, "-o", tmp_path / "out.pte", preexec_fn=limit)
     assert (result.returncode, os.listdir(tmp_path)) == (1, [])
     assert "too large" in result.stderr
+
+
+@pytest.mark.parametrize("backend", ["native", "portable"])
+def test_a_profile_counts_only_the_rows_that_a_lookup_reads(backend, tmp_path):
+    model = parse_model(
+        "g (int64[3] ids) => (float[3, 64] y) { y = Gather(table, ids) }", table=normal(5000, 64)
+    )
+    program = convert(model, tmp_path, "--backend", backend)
+    steps = report("bench", program, "--runs=1", "--profile")["profile"]
+    most_bytes = max(step["gb_per_second"] * step["ms"] * 1e6 for step in steps)
+    assert most_bytes == pytest.approx(2 * 3 * 64 * 4 + 3 * 8, rel=0.01)
