@@ -4,14 +4,14 @@ pteron_library(kernels
   SOURCES advanced_index.cc create.cc layers.cc quantize.cc rearrange.cc statistics.cc steps.cc
           attention.cc binary.cc convolution.cc copy.cc depthwise.cc elementwise.cc gemm.cc
           grid_sample.cc index.cc kernel.cc matmul.cc normalize.cc packing.cc pool.cc
-          recurrent.cc reduce.cc resize.cc select.cc separable.cc strided.cc table.cc unary.cc
-          window.cc winograd.cc ${simd_sources}
+          recurrent.cc reduce.cc resize.cc select.cc separable.cc strided.cc table.cc transpose.cc
+          unary.cc window.cc winograd.cc ${simd_sources}
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 # Register tiles need full unrolling, and the plain inner loops need the vectoriser.
 if(PTERON_SANITIZED)
   set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS PTERON_SANITIZED)
 else()
-  set_source_files_properties(${simd_sources} reduce.cc resize.cc strided.cc window.cc PROPERTIES
-    COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+  set_source_files_properties(${simd_sources} reduce.cc resize.cc strided.cc transpose.cc window.cc
+    PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 endif()

@@ -48,11 +48,19 @@ struct Attention {
   bool packs_values() const {
     return values.depth() % simd::kPanelWidth != 0 || values.walk.strides[3] != 1;
   }
+  // One query cannot repay packing the keys.
+  bool packs_keys() const { return queries.length() > 1 || keys.walk.strides[3] != 1; }
   int64_t score_stride() const { return RoundUp(keys.length(), simd::kPanelWidth); }
   int64_t key_floats() const { return PackedSize(keys.length(), keys.depth()); }
   int64_t value_floats() const { return PackedSize(values.depth(), values.length()); }
   int64_t scratch_floats() const {
     return key_floats() + value_floats() + kQueriesAtOnce * score_stride();
+  }
+
+  void CompareUnpacked(const float* query, const float* head_keys, float* scores) const {
+    simd::GemmBlock block = DenseGemm(head_keys, query, scores, keys.length(), 1, keys.depth());
+    block.left_stride = keys.walk.strides[2];
+    simd::DotProducts(block);
   }
 
   void Normalize(float* scores, const float* mask_row) const {
@@ -72,8 +80,10 @@ struct Attention {
     const int64_t heads = out.heads();
     float* const packed_values = scratch + key_floats();
     float* const scores = packed_values + value_floats();
-    PackMatrix(keys.Of(b, head, heads), keys.length(), keys.depth(), keys.walk.strides[2],
-               keys.walk.strides[3], scratch);
+    if (packs_keys()) {
+      PackMatrix(keys.Of(b, head, heads), keys.length(), keys.depth(), keys.walk.strides[2],
+                 keys.walk.strides[3], scratch);
+    }
     simd::GemmBlock compare = DenseGemm(nullptr, scratch, scores, 0, keys.length(), keys.depth());
     compare.left_stride = queries.walk.strides[2];
     compare.out_stride = score_stride();
@@ -94,7 +104,11 @@ struct Attention {
     for (int64_t first = begin; first < end; first += kQueriesAtOnce) {
       compare.rows = mix.rows = std::min(kQueriesAtOnce, end - first);
       compare.left = queries.Of(b, head, heads) + first * compare.left_stride;
-      simd::Gemm(compare);
+      if (packs_keys()) {
+        simd::Gemm(compare);
+      } else {
+        CompareUnpacked(compare.left, keys.Of(b, head, heads), scores);
+      }
       for (int64_t row = 0; row < compare.rows; ++row) {
         const int64_t mask_row = mask.data == nullptr || mask.length() == 1 ? 0 : first + row;
         Normalize(

@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t kFewestChannelsForTaps = 16;
 constexpr int64_t kShortestSpan = 8;
 constexpr int64_t kPatchFloatsPerTask = 16384;
-// Adding up the lanes of a vector costs about as much as this many multiply-adds.
-constexpr int64_t kProductsPerTotal = 8;
 
 // How the rows of the product are found.
 enum class Rows {
@@ -44,11 +42,8 @@ struct Product {
   }
 
   int64_t segment_length() const { return depth / segments; }
-  // A few outputs leave most of a vector idle, which the depth can fill instead.
   bool goes_by_dots() const {
-    const int64_t per_output =
-        segments * CeilDiv(segment_length(), simd::kPanelWidth) + kProductsPerTotal;
-    return groups == 1 && outputs <= simd::kPanelWidth / 2 && outputs * per_output < depth * 4 / 5;
+    return groups == 1 && GoesByDots(outputs, segments, segment_length());
   }
 
   int64_t zero_floats() const {
@@ -92,14 +87,6 @@ struct Product {
   int64_t segments = 1;
   int64_t most_rows = kMostRowsPerTask;
 };
-
-// Of one group.
-const float* Unpacked(const Tensor& weights, float* scratch) {
-  if (weights.layout == Layout::kRowMajor) return weights.as<float>();
-  for (int64_t row = 0; row < weights.shape[1]; ++row)
-    UnpackRow(weights.as<float>(), weights.shape[2], row, scratch + row * weights.shape[2]);
-  return scratch;
-}
 
 void Multiply(const Call& call, const Product& product, const float* zeros, const float* weights,
               Activation activation) {
@@ -155,7 +142,7 @@ absl::Status Convolution(Call& call) {
     return call.Declare(
         DType::kFloat32, shape,
         {product.zero_floats() * 4 +
-             (by_dots ? weights.element_count() * 4 : PackingScratch(weights)),
+             (by_dots ? UnpackingScratch(weights) : PackingScratch(weights)),
          by_winograd ? winograd.scratch_per_thread() : product.scratch_per_thread()});
   }
 

@@ -15,6 +15,7 @@ absl::Status Linear(Call& call) {
   const Tensor& x = call.tensor(0);
   const Tensor& weights = call.tensor(1);
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(call.reals(4)));
+  const bool by_dots = !PaysToPack(weights.shape);
   if (call.planning()) {
     PTERON_REQUIRE(x.rank() > 0 && weights.rank() == 2 && weights.shape[1] == x.shape.back(),
                    "an input of shape ", x.shape, " does not fit weights of shape ", weights.shape);
@@ -22,15 +23,20 @@ absl::Status Linear(Call& call) {
     shape.back() = weights.shape[0];
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(call, 2, shape));
     call.DeclareProducts(weights.shape[1]);
-    return call.Declare(DType::kFloat32, shape, {.shared = PackingScratch(weights)});
+    return call.Declare(DType::kFloat32, shape,
+                        {.shared = by_dots ? UnpackingScratch(weights) : PackingScratch(weights)});
   }
+  auto* const scratch = call.shared_scratch<float>();
   simd::GemmBlock whole = DenseGemm(
-      x.as<float>(), Packed(call, weights, call.shared_scratch<float>()), call.output().as<float>(),
-      x.shape.Product(0, x.rank() - 1), weights.shape[0], weights.shape[1]);
+      x.as<float>(), by_dots ? Unpacked(weights, scratch) : Packed(call, weights, scratch),
+      call.output().as<float>(), x.shape.Product(0, x.rank() - 1), weights.shape[0],
+      weights.shape[1]);
   whole.bias = call.floats(2);
   whole.residual = call.floats(3);
   whole.activation = activation;
-  RunGemm(call, whole);
+  const auto compute = by_dots ? simd::DotProducts : simd::Gemm;
+  ForEachGemmTask(call, {1, whole.rows, whole.columns, whole.segment_length},
+                  [&](const GemmTask& task, int) { compute(task.PartOf(whole)); });
   return absl::OkStatus();
 }
 

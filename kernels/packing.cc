@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/simd/simd.h"
+#include "kernels/transpose.h"
 
 namespace pteron::kernels {
 
@@ -26,12 +27,31 @@ std::optional<int64_t> StoredByteSize(const Tensor& tensor) {
   return CheckedByteSize(tensor.dtype, PackedShape(tensor.shape).span());
 }
 
+bool GoesByDots(int64_t outputs, int64_t segments, int64_t segment_length) {
+  // Adding up the lanes of a vector costs about as much as this many multiply-adds.
+  constexpr int64_t kProductsPerTotal = 8;
+  const int64_t per_output = segments * CeilDiv(segment_length, kPanelWidth) + kProductsPerTotal;
+  return outputs <= kPanelWidth / 2 && outputs * per_output < segments * segment_length * 4 / 5;
+}
+
+bool PaysToPack(const Shape& weights) {
+  const int rank = weights.rank();
+  return rank < 2 || weights.Product(0, rank - 2) != 1 ||
+         !GoesByDots(weights[rank - 2], 1, weights.back());
+}
+
 int64_t PackedSize(int64_t rows, int64_t depth) { return RoundUp(rows, kPanelWidth) * depth; }
 
 void PackMatrix(const float* source, int64_t rows, int64_t depth, int64_t row_stride,
                 int64_t depth_stride, float* packed) {
   for (int64_t first = 0; first < rows; first += kPanelWidth) {
     const int64_t width = std::min(kPanelWidth, rows - first);
+    if (depth_stride == 1) {
+      if (width < kPanelWidth) std::fill_n(packed, depth * kPanelWidth, 0.0F);
+      Transpose32(source + first * row_stride, row_stride, width, depth, packed, kPanelWidth);
+      packed += depth * kPanelWidth;
+      continue;
+    }
     for (int64_t k = 0; k < depth; ++k, packed += kPanelWidth) {
       const float* column = source + first * row_stride + k * depth_stride;
       if (width < kPanelWidth) {
@@ -70,6 +90,18 @@ const float* Packed(const Call& call, const Tensor& weights, float* scratch) {
                  scratch + panel * depth * kPanelWidth);
     }
   });
+  return scratch;
+}
+
+int64_t UnpackingScratch(const Tensor& weights) {
+  return weights.layout == Layout::kRowMajor ? 0 : weights.element_count() * int64_t{sizeof(float)};
+}
+
+const float* Unpacked(const Tensor& weights, float* scratch) {
+  if (weights.layout == Layout::kRowMajor) return weights.as<float>();
+  const int64_t depth = weights.shape.back();
+  for (int64_t row = 0; row < weights.shape[weights.rank() - 2]; ++row)
+    UnpackRow(weights.as<float>(), depth, row, scratch + row * depth);
   return scratch;
 }
 

@@ -15,6 +15,12 @@ Shape PackedShape(const Shape& matrices);
 // The bytes of a tensor in its layout. Empty if it is too large or cannot have that layout.
 std::optional<int64_t> StoredByteSize(const Tensor& tensor);
 
+// Whether a product is faster by simd::DotProducts. A few outputs leave most of a panel idle, which
+// the depth can fill instead.
+bool GoesByDots(int64_t outputs, int64_t segments, int64_t segment_length);
+// Whether constant weights are best stored packed. The others would mostly be padding.
+bool PaysToPack(const Shape& weights);
+
 // In floats.
 int64_t PackedSize(int64_t rows, int64_t depth);
 
@@ -28,5 +34,8 @@ void UnpackRow(const float* packed, int64_t depth, int64_t row, float* out);
 // packed already; and its packed form.
 int64_t PackingScratch(const Tensor& weights);
 const float* Packed(const Call& call, const Tensor& weights, float* scratch);
+// The same for the row-major form of a single matrix.
+int64_t UnpackingScratch(const Tensor& weights);
+const float* Unpacked(const Tensor& weights, float* scratch);
 
 }  // namespace pteron::kernels

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "kernels/transpose.h"
 
 namespace pteron::kernels {
 namespace {
@@ -116,9 +117,15 @@ class BlockedCopy {
     const int64_t size = copy_.element_size;
     const int64_t rows = std::min(block_rows_, rows_.size - row);
     const int64_t columns = std::min(block_columns_, columns_.size - column);
+    const std::byte* const from = copy_.source + source * size;
+    std::byte* const to = copy_.target + target * size;
+    if (size == 4 && columns_.source == 1 && rows_.target == 1)
+      return Transpose32(from, rows_.source, rows, columns, to, columns_.target);
+    if (size == 4 && rows_.source == 1 && columns_.target == 1 && rows >= 4)
+      return Transpose32(from, columns_.source, columns, rows, to, rows_.target);
     for (int64_t r = 0; r < rows; ++r) {
-      CopyRun(size, copy_.source + (source + r * rows_.source) * size, columns_.source,
-              copy_.target + (target + r * rows_.target) * size, columns_.target, columns);
+      CopyRun(size, from + r * rows_.source * size, columns_.source, to + r * rows_.target * size,
+              columns_.target, columns);
     }
   }
 

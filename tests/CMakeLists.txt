@@ -31,8 +31,9 @@ pteron_test(pteron_tests
           converter/builder_test.cc converter/passes_test.cc cord/cord_test.cc
           executor/c_api_test.cc
           executor/memory_plan_test.cc executor/program_test.cc executor/session_test.cc
-          kernels/convolution_test.cc kernels/run_kernel.cc kernels/separable_test.cc
-          kernels/simd_test.cc kernels/tasks_test.cc
+          kernels/convolution_test.cc kernels/products_test.cc kernels/run_kernel.cc
+          kernels/separable_test.cc kernels/simd_test.cc kernels/tasks_test.cc
+          kernels/transpose_test.cc
           loader/damage_test.cc shape/expr_test.cc
   LIBRARIES pteron_c_api_pins pteron_fuzz_targets pteron_tools)
 pteron_test(pteron_thread_tests

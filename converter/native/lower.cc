@@ -4,6 +4,7 @@
 
 #include "executor/check_plan.h"
 #include "executor/schedule.h"
+#include "kernels/packing.h"
 #include "shape/compile.h"
 #include "shape/pool.h"
 
@@ -44,7 +45,8 @@ class Lowering {
 
   static bool WantsPacked(const Node& node, size_t argument) {
     return node.kernel != nullptr && node.kernel->LetterOf(argument) == 'W' &&
-           node.input(argument) && node.input(argument).is_constant();
+           node.input(argument) && node.input(argument).is_constant() &&
+           kernels::PaysToPack(node.input(argument)->constant->shape());
   }
 
   void FindPackedWeights(const Node& node) {

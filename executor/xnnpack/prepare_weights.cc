@@ -94,7 +94,8 @@ class Preparation {
     if (step.arguments.size() < 2 || step.kernel->LetterOf(1) != 'W') return absl::OkStatus();
     int64_t& index = step.arguments[1].integers[0];
     Tensor weights = tensors_[index];
-    if (!plan_.tensors[index].is_constant || weights.rank() < 2 || weights.element_count() == 0)
+    if (!plan_.tensors[index].is_constant || weights.rank() < 2 || weights.element_count() == 0 ||
+        !kernels::PaysToPack(weights.shape))
       return absl::OkStatus();
     const auto [packed, is_new] = packed_.try_emplace(index, std::ssize(plan_.tensors));
     if (is_new) {

@@ -188,3 +188,19 @@ def test_padding_a_long_axis_stores_only_its_margins(backend, mode, pads, tmp_pa
     assert program.stat().st_size < 50000
     actual = run(program, inputs) if backend == "native" else stock.run(program, [inputs["x"]])
     assert_match(actual, reference(model).run(None, inputs))
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 8])
+@pytest.mark.parametrize("operator", ["Conv", "Gemm <transB = 1>"])
+def test_a_layer_with_few_outputs_does_not_grow_the_file(operator, outputs, tmp_path):
+    is_conv = operator == "Conv"
+    weights = (normal(outputs, 900, 5) if is_conv else normal(outputs, 4500)) / 64
+    x = normal(2, 900, 11) if is_conv else normal(5, 4500)
+    model = parse_model(
+        f"g (float{list(x.shape)} x) => (float[{'a, b, c' if is_conv else 'a, b'}] y)"
+        f"{{ y = {operator} (x, w) }}",
+        w=weights,
+    )
+    program = convert(model, tmp_path)
+    assert program.stat().st_size < 1.25 * weights.nbytes
+    assert_match(run(program, {"x": x}), reference(model).run(None, {"x": x}))

@@ -1,0 +1,12 @@
+// Transposing a block of four-byte elements.
+#pragma once
+
+#include <cstdint>
+
+namespace pteron::kernels {
+
+// target[c * target_stride + r] = source[r * source_stride + c], bit for bit and at any alignment.
+void Transpose32(const void* source, int64_t source_stride, int64_t rows, int64_t columns,
+                 void* target, int64_t target_stride);
+
+}  // namespace pteron::kernels

@@ -1,0 +1,109 @@
+// Linear layers and attention against plain loops, on every instruction set.
+#include <cmath>
+
+#include "kernels/packing.h"
+#include "kernels/simd/simd.h"
+#include "tests/kernels/run_kernel.h"
+#include "tests/support.h"
+
+namespace pteron::kernels {
+namespace {
+
+using test::Must;
+
+double Dot(const float* a, const float* b, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += double{a[i]} * b[i];
+  return sum;
+}
+
+void CheckLinear(int64_t rows, int64_t outputs, int64_t depth) {
+  SCOPED_TRACE(Text(rows, " by ", outputs, " by ", depth));
+  const Floats x({rows, depth}, 1);
+  const Floats weights({outputs, depth}, 2);
+  const Floats bias({outputs}, 3);
+  const Floats residual({rows, outputs}, 4);
+  std::vector<float> panels(PackedSize(outputs, depth), NAN);
+  PackMatrix(weights.values.data(), outputs, depth, depth, 1, panels.data());
+  const Tensor packed{DType::kFloat32, Layout::kPanels16, weights.tensor.shape, panels.data()};
+  const double leaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
+  const auto run = [&](const Tensor& right, int threads) {
+    return Must(RunKernel(
+                    "pteron::linear",
+                    {x.tensor, right, bias.tensor, residual.tensor, std::span<const double>(leaky)},
+                    threads))
+        .values;
+  };
+  const std::vector<float> result = run(weights.tensor, 1);
+  for (int64_t i = 0; i < rows * outputs; ++i) {
+    const double sum =
+        Dot(&x.values[i / outputs * depth], &weights.values[i % outputs * depth], depth) +
+        bias.values[i % outputs] + residual.values[i];
+    ASSERT_NEAR(result[i], sum < 0 ? sum / 4 : sum, 1e-5 * std::sqrt(depth)) << i;
+  }
+  EXPECT_EQ(run(packed, 1), result);
+  EXPECT_EQ(run(weights.tensor, 3), result);
+}
+
+TEST(Linear, MatchesPlainLoopsInEitherLayoutOnAnyNumberOfThreads) {
+  EXPECT_FALSE(PaysToPack({7, 1001}));
+  EXPECT_TRUE(PaysToPack({7, 30}));
+  EXPECT_TRUE(PaysToPack({9, 1001}));
+  for (const std::string_view target : simd::AvailableTargets()) {
+    ASSERT_TRUE(simd::ForceTarget(target));
+    for (const int64_t rows : {1, 203}) {
+      for (const int64_t outputs : {1, 7, 9, 70}) {
+        for (const int64_t depth : {30, 1001}) CheckLinear(rows, outputs, depth);
+      }
+    }
+  }
+  simd::ForceTarget("");
+}
+
+// The operands are [1, length, heads, depth], so neighbouring keys are not neighbours in memory.
+void CheckAttention(int64_t queries, int64_t keys, int64_t depth) {
+  SCOPED_TRACE(Text(queries, " queries, ", keys, " keys of ", depth));
+  constexpr int64_t kHeads = 3;
+  constexpr double kScale = 0.25;
+  const Floats q({1, queries, kHeads, depth}, 1);
+  const Floats k({1, keys, kHeads, depth}, 2);
+  const Floats v({1, keys, kHeads, depth}, 3);
+  const Floats mask({1, 1, queries, keys}, 4);
+  const Shape dims = {0, 2, 1, 3};
+  const auto run = [&](int threads) {
+    return Must(RunKernel("pteron::attention",
+                          {q.tensor, k.tensor, v.tensor, mask.tensor, kScale, false, dims, dims,
+                           dims, dims},
+                          threads))
+        .values;
+  };
+  const std::vector<float> result = run(1);
+  for (int64_t row = 0; row < queries * kHeads; ++row) {
+    std::vector<double> sums(depth);
+    double total = 0;
+    for (int64_t key = 0; key < keys; ++key) {
+      const int64_t at = (key * kHeads + row % kHeads) * depth;
+      const double weight = std::exp(kScale * Dot(&q.values[row * depth], &k.values[at], depth) +
+                                     mask.values[row / kHeads * keys + key]);
+      total += weight;
+      for (int64_t d = 0; d < depth; ++d) sums[d] += weight * v.values[at + d];
+    }
+    for (int64_t d = 0; d < depth; ++d) ASSERT_NEAR(result[row * depth + d], sums[d] / total, 1e-5);
+  }
+  EXPECT_EQ(run(5), result);
+}
+
+TEST(Attention, MatchesPlainLoopsOnAnyNumberOfThreads) {
+  for (const std::string_view target : simd::AvailableTargets()) {
+    ASSERT_TRUE(simd::ForceTarget(target));
+    for (const int64_t queries : {1, 2, 49}) {
+      for (const int64_t keys : {1, 19, 300}) {
+        for (const int64_t depth : {9, 32}) CheckAttention(queries, keys, depth);
+      }
+    }
+  }
+  simd::ForceTarget("");
+}
+
+}  // namespace
+}  // namespace pteron::kernels
