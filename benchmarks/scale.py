@@ -129,7 +129,8 @@ def one_gibibyte(folder: Path) -> list[list[Any]]:
     ]:
         target = folder / "out"
         times: list[list[float]] = []
-        for _ in range(5):
+        # Writeback stalls either side for seconds at random, so the fastest of each is compared.
+        for _ in range(9):
             times.append([])
             for line in [
                 (PROGRAM, command, source, "-o", target),
@@ -141,7 +142,7 @@ def one_gibibyte(folder: Path) -> list[list[Any]]:
         rows.append(
             [
                 f"{title}: time / `cp` and `sync`",
-                statistics.median(ours / theirs for ours, theirs in times),
+                min(ours for ours, _ in times) / min(theirs for _, theirs in times),
             ]
         )
         rows.append([f"{title}: private MiB", peak_memory(command, source, "-o", target)])
