@@ -44,6 +44,7 @@ int64_t PackedSize(int64_t rows, int64_t depth) { return RoundUp(rows, kPanelWid
 
 void PackMatrix(const float* source, int64_t rows, int64_t depth, int64_t row_stride,
                 int64_t depth_stride, float* packed) {
+  if (depth == 0) return;
   for (int64_t first = 0; first < rows; first += kPanelWidth) {
     const int64_t width = std::min(kPanelWidth, rows - first);
     if (depth_stride == 1) {
