@@ -211,8 +211,12 @@ def main() -> None:
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)
     names = list(OTHERS) if options.models == ["others"] else options.models
-    lines = [line for name in names for line in measure(name, (MAIN | OTHERS)[name], options)]
-    report(lines, float(output_of(PROGRAM.with_name("pteron_peak"))))
+    lines, peaks = [], []
+    for name in names:
+        lines += measure(name, (MAIN | OTHERS)[name], options)
+        # A busy host lowers any one reading.
+        peaks += [float(output_of(PROGRAM.with_name("pteron_peak"))) for _ in range(3)]
+    report(lines, max(peaks))
     if options.chart:
         draw(lines, options.chart)
 
