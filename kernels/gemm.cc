@@ -100,9 +100,10 @@ simd::GemmBlock DenseGemm(const float* left, const float* packed, float* out, in
   return block;
 }
 
-void RunGemm(const Call& call, const simd::GemmBlock& whole) {
+void RunGemm(const Call& call, const simd::GemmBlock& whole,
+             void (*compute)(const simd::GemmBlock&)) {
   ForEachGemmTask(call, {1, whole.rows, whole.columns, whole.segment_length},
-                  [&](const GemmTask& task, int) { simd::Gemm(task.PartOf(whole)); });
+                  [&](const GemmTask& task, int) { compute(task.PartOf(whole)); });
 }
 
 absl::Status CheckBiasAndResidual(const Call& call, size_t first, const Shape& result) {

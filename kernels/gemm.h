@@ -40,7 +40,8 @@ simd::GemmBlock DenseGemm(const float* left, const float* packed, float* out, in
                           int64_t columns, int64_t depth);
 
 // For a block without a row table.
-void RunGemm(const Call& call, const simd::GemmBlock& whole);
+void RunGemm(const Call& call, const simd::GemmBlock& whole,
+             void (*compute)(const simd::GemmBlock&) = simd::Gemm);
 
 // Checks the optional bias and residual that are arguments `first` and `first` + 1.
 absl::Status CheckBiasAndResidual(const Call& call, size_t first, const Shape& result);

@@ -34,9 +34,7 @@ absl::Status Linear(Call& call) {
   whole.bias = call.floats(2);
   whole.residual = call.floats(3);
   whole.activation = activation;
-  const auto compute = by_dots ? simd::DotProducts : simd::Gemm;
-  ForEachGemmTask(call, {1, whole.rows, whole.columns, whole.segment_length},
-                  [&](const GemmTask& task, int) { compute(task.PartOf(whole)); });
+  RunGemm(call, whole, by_dots ? simd::DotProducts : simd::Gemm);
   return absl::OkStatus();
 }
 
