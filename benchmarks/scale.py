@@ -129,7 +129,7 @@ def one_gibibyte(folder: Path) -> list[list[Any]]:
     ]:
         target = folder / "out"
         times: list[list[float]] = []
-        # Writeback stalls either side for seconds at random, so the fastest of each is compared.
+        # Either side can stall for seconds, so the fastest are compared too.
         for _ in range(9):
             times.append([])
             for line in [
@@ -142,6 +142,12 @@ def one_gibibyte(folder: Path) -> list[list[Any]]:
         rows.append(
             [
                 f"{title}: time / `cp` and `sync`",
+                statistics.median(ours / theirs for ours, theirs in times),
+            ]
+        )
+        rows.append(
+            [
+                f"{title}: the same, for the fastest of each",
                 min(ours for ours, _ in times) / min(theirs for _, theirs in times),
             ]
         )
