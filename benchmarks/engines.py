@@ -206,7 +206,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="only ONNX Runtime as a peer")
-    parser.add_argument("--simd", default="best", help="the instruction set that Pteron is held to")
+    parser.add_argument("--simd", default="", help="the instruction set that Pteron is held to")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)

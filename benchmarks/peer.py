@@ -2,8 +2,8 @@
 
 Usage: peer.py ENGINE MODEL THREADS OUTPUT INPUT.npy...
 
-It writes the elements of the first output, and prints the load, the first run and the memory as a
-JSON object. Then, for each count that it reads, it prints the times of that many runs.
+It writes the elements of the first output, and prints its shape, the load, the first run and the
+memory as a JSON object. Then, for each count that it reads, it prints the times of that many runs.
 """
 
 import json
@@ -93,9 +93,10 @@ def main() -> None:
     for _ in range(RUNS_BEFORE_MEMORY):
         run()
     private_bytes = anonymous_bytes() - before
-    Path(output).write_bytes(np.asarray(run()).tobytes())
+    result = np.asarray(run())
+    Path(output).write_bytes(result.tobytes())
     start = {"load_ms": load_ms, "first_run_ms": first_run_ms, "private_bytes": private_bytes}
-    print(json.dumps(start), flush=True)
+    print(json.dumps({**start, "shape": result.shape}), flush=True)
     for line in sys.stdin:
         print([timed(run)[0] for _ in range(int(line))], flush=True)
 

@@ -35,7 +35,7 @@ class Contender:
     engine: str
     model: Path
     threads: int
-    simd: str = "best"
+    simd: str = ""
     # For each round, what its process reported of the load and the first runs.
     starts: list[dict[str, float]] = field(default_factory=list)
     # The median time of each turn.
@@ -140,8 +140,9 @@ def race(contenders: list[Contender], inputs: list[Path], rounds: int) -> None:
     for _ in range(rounds):
         for contender in contenders:
             with ExitStack() as cleanup:
-                contender.starts.append(Process(contender.command(output, inputs), cleanup).start)
-            actual = np.fromfile(output, np.float32)
+                start = Process(contender.command(output, inputs), cleanup).start
+            actual = np.fromfile(output, np.float32).reshape(start.pop("shape"))
+            contender.starts.append(start)
             output.unlink()
             expected = actual if expected is None else expected
             np.testing.assert_allclose(

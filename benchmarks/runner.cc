@@ -1,6 +1,7 @@
 // Pteron's side of a race. It speaks as peer.py does.
 //
-// Usage: pteron_runner INSTRUCTION_SET|best MODEL THREADS OUTPUT INPUT.npy...
+// Usage: pteron_runner INSTRUCTION_SET MODEL THREADS OUTPUT INPUT.npy...
+// An empty instruction set means the best.
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -44,8 +45,8 @@ absl::Status Race(std::span<const std::string> arguments) {
   int threads = 0;
   PTERON_REQUIRE(arguments.size() >= 4 && absl::SimpleAtoi(arguments[2], &threads),
                  "the arguments are an instruction set, a model, threads, an output and inputs");
-  PTERON_REQUIRE(arguments[0] == "best" || kernels::simd::ForceTarget(arguments[0]),
-                 "there is no instruction set ", Quoted(arguments[0]), " here");
+  PTERON_REQUIRE(kernels::simd::ForceTarget(arguments[0]), "there is no instruction set ",
+                 Quoted(arguments[0]), " here");
   std::vector<tools::Array> arrays;
   for (const std::string& path : arguments.subspan(4)) {
     PTERON_ASSIGN_OR_RETURN(arrays.emplace_back(), tools::ReadNpy(path));
@@ -72,7 +73,8 @@ absl::Status Race(std::span<const std::string> arguments) {
                  "cannot write ", arguments[3]);
   std::cout << R"({"load_ms": )" << load_ms << R"(, "first_run_ms": )" << first_run_ms
             << R"(, "private_bytes": )" << private_bytes << R"(, "arena_bytes": )"
-            << session.reserved_bytes() << "}\n"
+            << session.reserved_bytes() << R"(, "shape": [)" << absl::StrJoin(outputs[0].shape, ",")
+            << "]}\n"
             << std::flush;
   return TakeTurns(session, inputs);
 }
