@@ -14,10 +14,11 @@ pteron_library(tools
 
 pteron_library(cli
   SOURCES cli/bench_command.cc cli/command_line.cc cli/convert_command.cc cli/flag_values.cc
-          cli/inputs.cc cli/inspect_commands.cc cli/main.cc cli/repack_command.cc cli/run_command.cc
-          cli/convert_report.cc cli/terminal.cc
+          cli/inputs.cc cli/inspect_commands.cc cli/repack_command.cc cli/run_command.cc
+          cli/convert_report.cc cli/inspect_reports.cc cli/program.cc cli/terminal.cc
   PRIVATE pteron_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
-add_executable(pteron)
+add_executable(pteron cli/main.cc)
+pteron_configure(pteron)
 target_link_libraries(pteron PRIVATE pteron_cli pteron_tools)
 set_target_properties(pteron PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Parsing flags takes no time to run, and a long time to optimise.

@@ -4,12 +4,12 @@
 #include "cord/atomic_file.h"
 #include "cord/replacement.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/inspect_reports.h"
 #include "tools/cli/terminal.h"
 #include "tools/inspect/diff.h"
 #include "tools/inspect/dump.h"
 #include "tools/inspect/extract.h"
 #include "tools/inspect/verify.h"
-#include "tools/json_writer.h"
 #include "tools/table.h"
 
 namespace pteron::cli {
@@ -17,22 +17,6 @@ namespace {
 
 using tools::Difference;
 using tools::Verdict;
-
-std::string AsJson(const Verdict& verdict) {
-  const auto list = [](const std::set<std::string>& names) {
-    return std::vector(names.begin(), names.end());
-  };
-  tools::JsonWriter json;
-  json.Object([&] {
-    json.Key("ok").Value(verdict.ok());
-    json.Key("problems").Value(verdict.problems);
-    json.Key("missing_operators").Value(list(verdict.missing_operators));
-    json.Key("missing_backends").Value(list(verdict.missing_backends));
-    json.Key("obstacles").Value(verdict.obstacles);
-    json.Key("notes").Value(verdict.notes);
-  });
-  return json.text();
-}
 
 std::string AsText(const Verdict& verdict, const std::string& file,
                    const std::optional<tools::Target>& target) {
@@ -47,22 +31,6 @@ std::string AsText(const Verdict& verdict, const std::string& file,
   for (const std::string& line : verdict.obstacles) text += Text("  ", line, "\n");
   for (const std::string& line : verdict.notes) text += Text("  ", line, "\n");
   return text;
-}
-
-std::string AsJson(const std::vector<Difference>& differences) {
-  tools::JsonWriter json;
-  json.Object([&] {
-    json.Key("equal").Value(differences.empty());
-    json.Key("differences").Objects(differences, [&](const Difference& each) {
-      json.Key("kind").Value(each.kind);
-      json.Key("name").Value(each.name);
-      json.Key("first").Value(each.first);
-      json.Key("second").Value(each.second);
-      json.Key("detail").Value(each.detail);
-      json.Key("largest_difference").Value(each.largest);
-    });
-  });
-  return json.text();
 }
 
 std::string AsText(const std::vector<Difference>& differences) {
