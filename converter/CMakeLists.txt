@@ -28,7 +28,7 @@ pteron_library(converter
     import/onnx/ops_signal.cc import/onnx/ops_stateful.cc import/onnx/ops_text.cc
     import/onnx/ops_window.cc import/onnx/packed_integers.cc import/onnx/quantized.cc
     import/onnx/sliding_cache.cc import/onnx/state_pairs.cc import/onnx/state_sizes.cc
-    import/onnx/tensors.cc import/onnx/window_attributes.cc
+    import/onnx/interface.cc import/onnx/tensors.cc import/onnx/window_attributes.cc
     import/pte/language_rules.cc import/pte/lift.cc import/pte/math_rules.cc
     import/pte/quantized_rules.cc import/pte/rule.cc import/pte/shape_rules.cc
     import/weights/gguf.cc import/weights/gguf_parts.cc import/weights/safetensors.cc
