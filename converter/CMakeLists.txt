@@ -1,6 +1,7 @@
 pteron_library(converter
   SOURCES
-    builder.cc convert.cc expression_report.cc
+    builder.cc conversion.cc convert.cc expression_report.cc import_model.cc method_options.cc
+    shared_states.cc
     backends/native/backend.cc backends/native/encode_plan.cc backends/native/lower.cc
     backends/stock/accurate_totals.cc backends/stock/arena_plan.cc backends/stock/avoid_quirks.cc
     backends/stock/backend.cc backends/stock/decompose.cc backends/stock/decompose_attention.cc

@@ -65,6 +65,10 @@ Metadata Program::metadata() const {
   return metadata;
 }
 
+std::map<std::string, Bytes> Program::attachments() const {
+  return AttachmentsOf(state_->file, state_->file.ReadNotes().value_or(schema::Notes()));
+}
+
 std::vector<std::string> Program::method_names() const {
   std::vector<std::string> names;
   for (const schema::Method& method : state_->file.methods) names.push_back(method.name);

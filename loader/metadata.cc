@@ -45,4 +45,13 @@ Metadata MetadataOf(const ProgramFile& program) {
   return metadata;
 }
 
+std::map<std::string, Bytes> AttachmentsOf(const ProgramFile& program, const schema::Notes& notes) {
+  std::map<std::string, Bytes> attachments;
+  for (const auto& [key, bytes] : program.named_data) {
+    if (key != schema::kNotesKey && notes.contains(std::string(kAttachmentNote) + key))
+      attachments[key] = bytes;
+  }
+  return attachments;
+}
+
 }  // namespace pteron

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "loader/external_data.h"
+#include "loader/metadata.h"
 
 namespace pteron::converter {
 
@@ -32,7 +33,8 @@ absl::StatusOr<Output> Output::Create(const std::string& program_path, const std
   PTERON_REQUIRE(!IsSameFile(program_path, data_path), Printable(data_path),
                  ": the program and its external weights must be two files");
   Output output;
-  output.path_ = Printable(program_path);
+  output.path_ = program_path;
+  output.data_path_ = data_path;
   output.layout_ = layout;
   PTERON_ASSIGN_OR_RETURN(output.program_file_, AtomicFile::Create(program_path, caching));
   if (!data_path.empty()) {
@@ -64,6 +66,39 @@ void Output::StoreNamed(const std::string& key, const std::optional<schema::Tens
   }
 }
 
+absl::Status Output::CheckSpares(const Source& source, std::string_view role) const {
+  for (const std::string& target : {path_, data_path_}) {
+    PTERON_REQUIRE(source.kind != Source::Kind::kPath || !IsSameFile(source.path, target),
+                   Printable(target), ": the output would replace ", role);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Output::Attach(const std::map<std::string, Source>& files) {
+  for (const auto& [name, source] : files) {
+    PTERON_REQUIRE(
+        !name.empty() && name.find('\0') == std::string::npos && !name.starts_with("pteron."),
+        "an attachment cannot be named ", Quoted(name),
+        ": a name is not empty, has no NUL, and does not start with 'pteron.'");
+    PTERON_RETURN_IF_ERROR(CheckSpares(source, Text("the attachment ", Quoted(name))));
+    PTERON_ASSIGN_OR_RETURN(const SharedBytes bytes, MapFile(source));
+    attachments_[name] = Rope::Borrow(bytes);
+  }
+  return absl::OkStatus();
+}
+
+// Stock ExecuTorch looks a key up in the program and its data files alike.
+absl::Status Output::StoreAttachments() {
+  for (const auto& [name, bytes] : attachments_) {
+    PTERON_REQUIRE(!key_uses_.contains(name) && !stored_keys_.contains(name) &&
+                       program_.named_data.emplace(name, bytes).second,
+                   "the attachment ", Quoted(name),
+                   " has the name of a weight, or of other named data; give it another");
+    program_.notes[Text(kAttachmentNote, name)] = "";
+  }
+  return absl::OkStatus();
+}
+
 void Output::KeepData(const TensorFile& old) {
   for (const NamedTensor& tensor : old.tensors)
     StoreNamed(tensor.name, tensor.type, Rope::Borrow(tensor.data));
@@ -93,11 +128,12 @@ std::string Output::UniqueKey(const std::string& wish, const std::string& recipe
 
 absl::Status Output::Write(const Progress& progress,
                            const std::function<absl::Status()>& approval) {
+  PTERON_RETURN_IF_ERROR(At(Printable(path_), StoreAttachments()));
   if (has_data_file()) DescribeData();
   const absl::StatusOr<SerializedFile> program = SerializeProgram(program_, layout_);
   const absl::StatusOr<SerializedFile> data =
       has_data_file() ? SerializeData(data_, layout_.segment_alignment) : SerializedFile();
-  PTERON_RETURN_IF_ERROR(At(path_, program.ok() ? data.status() : program.status()));
+  PTERON_RETURN_IF_ERROR(At(Printable(path_), program.ok() ? data.status() : program.status()));
   program_size_ = program->bytes.size();
   data_size_ = data->bytes.size();
   const auto after = [&](uint64_t before) {

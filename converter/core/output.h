@@ -30,6 +30,11 @@ class Output {
   void StoreNamed(const std::string& key, const std::optional<schema::TensorType>& type,
                   Rope bytes);
 
+  // Maps files that are to stay in the program, as named data.
+  absl::Status Attach(const std::map<std::string, Source>& files);
+  // By name. Write checks the names.
+  std::map<std::string, Rope>& attachments() { return attachments_; }
+
   // Puts all that an old data file holds into the new one, ahead of anything with the same key.
   void KeepData(const TensorFile& old);
 
@@ -43,17 +48,23 @@ class Output {
   // Whether several methods may have the same weights. Those then stay out of the blobs.
   bool shares_weights = false;
 
+  // Fails if either file would replace `source`, which the message calls `role`.
+  absl::Status CheckSpares(const Source& source, std::string_view role) const;
+
   uint64_t program_size() const { return program_size_; }
   uint64_t data_size() const { return data_size_; }
 
  private:
   Output() = default;
   void DescribeData();
+  absl::Status StoreAttachments();
 
   std::string path_;
+  std::string data_path_;
   ProgramLayout layout_;
   ProgramContents program_;
   DataContents data_;
+  std::map<std::string, Rope> attachments_;
   std::set<std::string> stored_keys_;
   std::map<std::string, int> key_uses_;
   std::unique_ptr<AtomicFile> program_file_;

@@ -35,9 +35,13 @@ class Copier {
     for (const auto& [key, note] : notes_) {
       const bool is_rebuilt = key.starts_with(schema::kConstantNameNote) ||
                               key.starts_with(schema::kStateNameNote) ||
+                              key.starts_with(kAttachmentNote) ||
                               (moves_weights_ && key.starts_with(schema::kPackingNote));
       if (!is_rebuilt) program_.notes.emplace(key, note);
     }
+    attachments_ = AttachmentsOf(file_, notes_);
+    for (const auto& [name, bytes] : attachments_)
+      output_.attachments().emplace(name, Borrow(bytes));
     ReserveKeys();
     if (replaced_data != nullptr) Keep(*replaced_data);
     bool has_opaque_delegates = false;
@@ -67,7 +71,9 @@ class Copier {
           output_.UniqueKey(tensor.name);
       });
     }
-    for (const auto& [key, bytes] : file_.named_data) output_.UniqueKey(key);
+    for (const auto& [key, bytes] : file_.named_data) {
+      if (!attachments_.contains(key)) output_.UniqueKey(key);
+    }
   }
 
   void Keep(const TensorFile& data) {
@@ -156,7 +162,8 @@ class Copier {
       }
     }
     for (const auto& [key, bytes] : file_.named_data) {
-      if (key != schema::kNotesKey) output_.StoreNamed(key, std::nullopt, Borrow(bytes));
+      if (key != schema::kNotesKey && !attachments_.contains(key))
+        output_.StoreNamed(key, std::nullopt, Borrow(bytes));
     }
   }
 
@@ -166,6 +173,7 @@ class Copier {
   ProgramContents& program_;
   bool moves_weights_;
   schema::Notes notes_;
+  std::map<std::string, Bytes> attachments_;
   std::set<std::string> external_keys_;
   std::set<std::string> others_keys_;  // in the replaced data file, of tensors that are not ours
   std::map<std::string, std::string> keys_;

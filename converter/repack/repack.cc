@@ -56,11 +56,13 @@ absl::Status EditMetadata(const ProgramFile& file, const RepackOptions& options,
 
 absl::StatusOr<RepackReport> RepackData(TensorFile file, const std::string& output,
                                         const RepackOptions& options) {
-  PTERON_REQUIRE(!options.threads && options.data.empty() && options.external_weights.empty() &&
-                     options.set.empty() && options.unset.empty(),
-                 file.name,
-                 ": a data file has no thread count, methods or external tensors; only its "
-                 "alignment can change");
+  PTERON_REQUIRE(
+      !options.threads && options.data.empty() && options.external_weights.empty() &&
+          options.set.empty() && options.unset.empty() && options.attachments.empty() &&
+          options.detach.empty(),
+      file.name,
+      ": a data file has no thread count, methods, attachments or external tensors; only its "
+      "alignment can change");
   PTERON_RETURN_IF_ERROR(
       At(file.name, VerifyChecksum(file.file.bytes, file.runtime, options.progress)));
   std::vector<Bytes> segments;
@@ -125,6 +127,11 @@ absl::StatusOr<RepackReport> Repack(const std::string& input, const std::string&
   PTERON_RETURN_IF_ERROR(
       converter::CopyProgram(file, data, result, {}, ReplacedData(data, options)));
   PTERON_RETURN_IF_ERROR(EditMetadata(file, options, result.program()));
+  for (const std::string& name : options.detach) {
+    PTERON_REQUIRE(result.attachments().erase(name) > 0, file.name, ": there is no attachment ",
+                   Quoted(name));
+  }
+  PTERON_RETURN_IF_ERROR(result.Attach(options.attachments));
   PTERON_RETURN_IF_ERROR(result.Write(options.progress, [&] { return verified.get(); }));
   RepackReport report{result.program_size(), result.data_size()};
   if (file.bundle_size > 0) {

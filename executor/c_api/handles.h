@@ -4,6 +4,7 @@
 #include <atomic>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/status.h"
 #include "pteron/c_api.h"
 #include "pteron/session.h"
@@ -18,6 +19,7 @@ struct pteron_program {
   pteron::Program program;
   std::vector<std::string> method_names = program.method_names();
   pteron::Metadata metadata = program.metadata();
+  std::map<std::string, pteron::Bytes> attachments = program.attachments();
   std::map<const std::string*, int64_t> string_lengths;  // as the shapes of those metadata values
 };
 

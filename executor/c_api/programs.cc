@@ -148,3 +148,26 @@ pteron_error* pteron_program_metadata(const pteron_program* program, const char*
     return absl::OkStatus();
   });
 }
+
+size_t pteron_program_attachment_count(const pteron_program* program) {
+  return program == nullptr ? 0 : program->attachments.size();
+}
+
+const char* pteron_program_attachment_name(const pteron_program* program, size_t index) {
+  if (index >= pteron_program_attachment_count(program)) return nullptr;
+  return std::next(program->attachments.begin(), static_cast<ptrdiff_t>(index))->first.c_str();
+}
+
+pteron_error* pteron_program_attachment(const pteron_program* program, const char* name,
+                                        const void** data, size_t* size) {
+  return Guard({program, name, data, size}, [&] {
+    const auto entry = program->attachments.find(name);
+    if (entry == program->attachments.end()) {
+      return pteron::MakeError(absl::StatusCode::kNotFound,
+                               {"there is no attachment ", pteron::Quoted(name)});
+    }
+    *data = entry->second.data();
+    *size = entry->second.size();
+    return absl::OkStatus();
+  });
+}

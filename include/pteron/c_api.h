@@ -108,6 +108,12 @@ int64_t pteron_program_recorded_threads(const pteron_program* program);
 /* Value `index` of a metadata entry. A scalar has rank 0, and a string is a vector of bytes. */
 pteron_error* pteron_program_metadata(const pteron_program* program, const char* key, size_t index,
                                       pteron_tensor* out);
+/* The files that travel with the model, in the order of their names. NULL past the last. */
+size_t pteron_program_attachment_count(const pteron_program* program);
+const char* pteron_program_attachment_name(const pteron_program* program, size_t index);
+/* The bytes lie in the program, and last as long as it or any of its sessions. */
+pteron_error* pteron_program_attachment(const pteron_program* program, const char* name,
+                                        const void** data, size_t* size);
 
 /* Thread pools. */
 typedef void (*pteron_thread_callback)(int worker, void* user_data);

@@ -71,13 +71,17 @@ struct ConvertOptions {
   // For kInt4: 16, 32, 64, 128 or 256. 0 means 32.
   int64_t group_size = 0;
   // Samples: .npz files that each hold one set of inputs, by name. They are for "forward", or the
-  // only method. They fix the scales of kInt8's activations, guide those of kInt4's weights, and
-  // give the report its errors.
+  // only method; in ConvertMethods, for each method that takes just those inputs. They fix the
+  // scales of kInt8's activations, guide those of kInt4's weights, and give the report its errors.
   std::vector<Source> calibrate;
   // Weights to leave as they are: names, or patterns with *, ? and [...].
   std::vector<std::string> keep;
   // For the stages before the writing, such as "calibrating". Each counts in a unit of its own.
   std::function<void(std::string_view stage, uint64_t done, uint64_t total)> quantize_progress;
+
+  // Files to store in the program, such as a tokenizer, by the names under which
+  // Program::attachments gives them.
+  std::map<std::string, Source> attachments;
 };
 
 struct ConvertReport {
@@ -138,7 +142,13 @@ struct ConvertReport {
   std::vector<OutputError> output_errors;
   std::vector<LayerCost> layer_costs;  // the largest first
 
-  std::vector<TensorSpec> states;  // of the method of `signature`, on the native backend
+  std::vector<TensorSpec> states;  // of the method of `signature`
+
+  struct Method {
+    Signature signature;
+    std::vector<TensorSpec> states;
+  };
+  std::vector<Method> methods;  // all that were converted
 };
 
 // Converts an ONNX model or a stock program to a program; safetensors, their shard index or GGUF to
@@ -147,6 +157,21 @@ struct ConvertReport {
 // and options give the same bytes; with samples, on the same kind of CPU.
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
                                       const ConvertOptions& options = {});
+
+struct MethodSource {
+  std::string name;
+  Source model;  // what Convert makes a program of; a stock program has only one method to run
+};
+
+// As Convert, for a program with one method from each model. Equal weights are stored once. State
+// of the same name is shared, and must agree in its type and its first value.
+//
+// An entry of `dims`, `shapes`, `constants`, `states` or `last_positions` applies to each of
+// several models that has what it names, and some model must. With "METHOD:" before it, it applies
+// to that one alone.
+absl::StatusOr<ConvertReport> ConvertMethods(const std::vector<MethodSource>& methods,
+                                             const std::string& output,
+                                             const ConvertOptions& options = {});
 
 // The ONNX operators that convert, sorted by name.
 struct OperatorSupport {

@@ -1,9 +1,12 @@
 // Opening a .pte file.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +68,10 @@ class Program {
 
   // Its tensors point into the program.
   Metadata metadata() const;
+
+  // The files that travel with the model, such as a tokenizer, by name. The bytes point into the
+  // program.
+  std::map<std::string, std::span<const std::byte>> attachments() const;
 
   // The header's thread count: 0 for "choose at load", and empty if the file records none.
   std::optional<uint32_t> recorded_threads() const;

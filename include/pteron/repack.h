@@ -24,6 +24,10 @@ struct RepackOptions {
   Metadata set;
   std::vector<std::string> unset;
   Progress progress;
+  // Files to store in the program, each in place of any attachment with its name.
+  std::map<std::string, Source> attachments;
+  // The names of attachments to remove.
+  std::vector<std::string> detach;
 };
 
 struct RepackReport {

@@ -2,7 +2,9 @@
 
 #include <atomic>
 
+#include "base/bytes.h"
 #include "pteron/builder.h"
+#include "pteron/convert.h"
 #include "tests/support.h"
 
 namespace pteron::test {
@@ -23,6 +25,29 @@ TEST(CApi, ReturnsErrorsForMissingFilesAndNullArguments) {
   EXPECT_EQ(CodeOf(pteron_program_open(nullptr, nullptr, &program)), PTERON_INVALID);
   EXPECT_EQ(CodeOf(pteron_program_open(DigitsProgram().c_str(), nullptr, nullptr)), PTERON_INVALID);
   EXPECT_EQ(CodeOf(pteron_session_run(nullptr, nullptr, 0, nullptr, 0, nullptr)), PTERON_INVALID);
+}
+
+TEST(CApi, GivesAttachmentsWhereTheyLie) {
+  const TempFolder folder;
+  const std::string labels = "zero\none\n";
+  const std::string model = ReadAll(SourcePath("examples/digits/digits.onnx"));
+  Must(ConvertMethods({{"classify", Source::Memory(AsBytes(model))}}, folder / "model.pte",
+                      {.attachments = {{"labels", Source::Memory(AsBytes(labels))}}}));
+  const std::string file = ReadAll(folder / "model.pte");
+  pteron_program* program = nullptr;
+  ASSERT_EQ(CodeOf(pteron_program_open_memory(file.data(), file.size(), nullptr, &program)), 0);
+  EXPECT_STREQ(pteron_program_method_name(program, 0), "classify");
+  EXPECT_EQ(pteron_program_attachment_count(program), 1);
+  EXPECT_STREQ(pteron_program_attachment_name(program, 0), "labels");
+  EXPECT_EQ(pteron_program_attachment_name(program, 1), nullptr);
+  const void* data = nullptr;
+  size_t size = 0;
+  ASSERT_EQ(CodeOf(pteron_program_attachment(program, "labels", &data, &size)), 0);
+  EXPECT_EQ(data, file.data() + file.find(labels));
+  EXPECT_EQ(size, labels.size());
+  EXPECT_EQ(CodeOf(pteron_program_attachment(program, "pteron.notes", &data, &size)),
+            PTERON_NOT_FOUND);
+  pteron_program_free(program);
 }
 
 TEST(CApi, SessionsShareAStateThatCanBeSavedResetAndRestored) {

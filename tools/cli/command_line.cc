@@ -39,14 +39,15 @@ CLI::Option* AddText(CLI::App& app, const char* name, const char* type, std::str
   return app.add_option(name, value, help)->type_name(type)->check(not_empty);
 }
 
+void ExpectValid(const char* flag, const absl::Status& status) {
+  if (!status.ok()) throw CLI::ValidationError(flag, std::string(MessageOf(status)));
+}
+
 // A flag that may be repeated, with one value each time.
 CLI::Option* AddParsed(CLI::App& app, const char* name, const char* type, const char* help,
                        const std::function<absl::Status(const std::string&)>& parse) {
   const auto parse_all = [name, parse](const std::vector<std::string>& values) {
-    for (const std::string& value : values) {
-      const absl::Status status = parse(value);
-      if (!status.ok()) throw CLI::ValidationError(name, std::string(MessageOf(status)));
-    }
+    for (const std::string& value : values) ExpectValid(name, parse(value));
     return true;
   };
   return app.add_option(name, parse_all, help)
@@ -98,6 +99,11 @@ void AddAlignment(CLI::App& app, T& alignment, const char* help) {
   });
 }
 
+void AddAttach(CLI::App& app, std::map<std::string, Source>& attachments) {
+  AddParsed(app, "--attach", "NAME=FILE", "Store a file, such as a tokenizer, in the program",
+            [&attachments](const std::string& text) { return AddAttachment(text, attachments); });
+}
+
 void AddQuantizeFlags(CLI::App& app, ConvertOptions& options) {
   AddParsed(app, "--quantize", "FORMAT", "Make the weights smaller: fp16, bf16, int8 or int4",
             [&options](const std::string& text) { return SetQuantization(text, options); });
@@ -122,11 +128,18 @@ void AddConvert(CLI::App& program, Command& chosen) {
       program, "convert", "Convert ONNX or a stock .pte to .pte, or weights to or from .ptd",
       "  pteron convert model.onnx -o model.pte\n"
       "  pteron convert model.onnx -o model.pte --dim batch=1 --dim length=1:512 --threads 4\n"
-      "  pteron convert model.onnx -o model.pte --quantize int8 --calibrate inputs.npz",
+      "  pteron convert model.onnx -o model.pte --quantize int8 --calibrate inputs.npz\n"
+      "  pteron convert encode=a.onnx decode=b.onnx -o model.pte --attach vocabulary=vocab.txt",
       ConvertCommand, chosen);
   CLI::App& app = command.app;
   ConvertFlags& flags = command.flags;
-  AddText(app, "input", "IN", flags.input, "The file to convert")->required();
+  const auto set_models = [&flags](const std::vector<std::string>& arguments) {
+    ExpectValid("input", SetModels(arguments, flags.input, flags.methods));
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "input", set_models, "The file to convert, or NAME=IN for each of several methods")
+      ->type_name("[NAME=]IN")
+      ->required();
   AddText(app, "-o,--output", "OUT", flags.output, "The file to write")->required();
   AddParsed(app, "--backend", "NAME",
             "native (default), or xnnpack or portable for stock ExecuTorch",
@@ -153,6 +166,7 @@ void AddConvert(CLI::App& program, Command& chosen) {
       "--no-optimize", [&flags] { flags.options.optimize = false; },
       "Do not fuse or move operators");
   AddQuantizeFlags(app, flags.options);
+  AddAttach(app, flags.options.attachments);
   CLI::Option* stats =
       app.add_flag("--stats", flags.stats, "Report each pass's time and the shape expressions");
   app.add_flag("--json", flags.json, "Print JSON")->excludes(stats);
@@ -262,21 +276,23 @@ void AddRepack(CLI::App& program, Command& chosen) {
   AddParsed(app, "--set", "KEY=VALUE", "Set metadata: a number, true, false, text or a [list]",
             [&flags](const std::string& text) { return AddMetadata(text, flags.options.set); });
   AddList(app, "--unset", "KEY", flags.options.unset, "Remove metadata");
+  AddAttach(app, flags.options.attachments);
+  AddList(app, "--detach", "NAME", flags.options.detach, "Remove an attached file");
 }
 
 void AddExtract(CLI::App& program, Command& chosen) {
-  const auto [app, flags] =
-      AddCommand(program, "extract", "Write out a file's tensors, or a delegate's blob",
-                 "  pteron extract model.pte -o tensors\n"
-                 "  pteron extract model.pte -o bias.npy --name fc.bias\n"
-                 "  pteron extract model.pte -o blob.bin --delegate 0",
-                 ExtractCommand, chosen);
+  const auto [app, flags] = AddCommand(
+      program, "extract", "Write out a file's tensors, an attached file, or a delegate's blob",
+      "  pteron extract model.pte -o tensors\n"
+      "  pteron extract model.pte -o bias.npy --name fc.bias\n"
+      "  pteron extract model.pte -o blob.bin --delegate 0",
+      ExtractCommand, chosen);
   AddText(app, "file", "FILE", flags.file, "The file to read")->required();
   AddText(app, "-o,--output", "OUT", flags.output,
           "A folder, or one .npy, .safetensors, .ptd or blob file")
       ->required();
-  CLI::Option* names =
-      AddList(app, "--name", "NAME", flags.names, "A tensor, as dump names it (default: all)");
+  CLI::Option* names = AddList(app, "--name", "NAME", flags.names,
+                               "A tensor or an attachment, as dump names it (default: all)");
   AddNumber(app, "--delegate", "INDEX", 0, 1 << 30, "A delegate, counted through all methods",
             StoreIn(flags.delegate))
       ->excludes(names);

@@ -17,7 +17,8 @@ enum class Answer { kYes, kNo };
 using Outcome = absl::StatusOr<Answer>;
 
 struct ConvertFlags {
-  std::string input;
+  std::string input;  // unless there are methods
+  std::vector<MethodSource> methods;
   std::string output;
   ConvertOptions options;
   std::vector<std::string> data;

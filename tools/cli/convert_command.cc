@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <deque>
-#include <filesystem>
 
 #include "base/status.h"
 #include "converter/import/arrays/npy.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/convert_report.h"
+#include "tools/cli/flag_values.h"
 #include "tools/cli/terminal.h"
 #include "tools/table.h"
 
@@ -15,31 +15,41 @@ namespace {
 using tools::Fixed;
 using tools::Table;
 
-std::string DescribeResult(const ConvertReport& report) {
+std::string DescribeMethod(const ConvertReport::Method& method) {
   Table table("lll");
-  for (const TensorSpec& spec : report.signature.inputs) {
+  for (const TensorSpec& spec : method.signature.inputs) {
     table.Add({"input", spec.name, spec.TypeText()});
   }
-  for (const TensorSpec& spec : report.signature.outputs) {
+  for (const TensorSpec& spec : method.signature.outputs) {
     table.Add({"output", spec.name, spec.TypeText()});
   }
   // A language model has dozens of one type.
-  for (auto first = report.states.begin(), last = first; first != report.states.end();
+  for (auto first = method.states.begin(), last = first; first != method.states.end();
        first = last) {
     const std::string type = first->TypeText();
-    last = std::find_if(first, report.states.end(),
+    last = std::find_if(first, method.states.end(),
                         [&](const TensorSpec& spec) { return spec.TypeText() != type; });
     table.Add(
         {"state",
          last - first > 1 ? Text(first->name, " and ", last - first - 1, " more") : first->name,
          type});
   }
-  if (report.tensor_count > 0) table.Add({Counted(report.tensor_count, "tensor")});
-  if (report.undelegated.empty()) return table.Render();
+  return table.Render();
+}
+
+std::string DescribeResult(const ConvertReport& report) {
+  std::string text;
+  for (const ConvertReport::Method& method : report.methods) {
+    if (report.methods.size() > 1)
+      text += Text("method ", Printable(method.signature.method), "\n");
+    text += DescribeMethod(method);
+  }
+  if (report.tensor_count > 0) text += Text("  ", Counted(report.tensor_count, "tensor"), "\n");
+  if (report.undelegated.empty()) return text;
   Table outside("rll");
   for (const ConvertReport::Undelegated& each : report.undelegated)
     outside.Add({Text(each.count), each.name, each.reason});
-  return table.Render() + "outside the XNNPACK delegates\n" + outside.Render();
+  return text + "outside the XNNPACK delegates\n" + outside.Render();
 }
 
 std::string DescribeStatistics(const ConvertReport& report) {
@@ -67,15 +77,6 @@ std::string DescribeStatistics(const ConvertReport& report) {
   return text;
 }
 
-// Both the name and the path may contain '='.
-size_t SeparatorOf(const std::string& argument) {
-  for (size_t at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1)) {
-    std::error_code absent;
-    if (std::filesystem::exists(argument.substr(at + 1), absent)) return at;
-  }
-  return argument.find('=');
-}
-
 }  // namespace
 
 Outcome ConvertCommand(const ConvertFlags& flags) {
@@ -88,12 +89,15 @@ Outcome ConvertCommand(const ConvertFlags& flags) {
   options.data = {flags.data.begin(), flags.data.end()};
   std::deque<converter::Array> constants;
   for (const std::string& argument : flags.constants) {
-    const size_t separator = SeparatorOf(argument);
-    PTERON_ASSIGN_OR_RETURN(constants.emplace_back(),
-                            converter::ReadNpy(argument.substr(separator + 1)));
-    options.constants[argument.substr(0, separator)] = constants.back().view();
+    const auto [name, path] = SplitNamedPath(argument);
+    PTERON_REQUIRE(!name.empty(), "--const: expected INPUT=FILE.npy, not ", Quoted(argument));
+    PTERON_ASSIGN_OR_RETURN(constants.emplace_back(), converter::ReadNpy(path));
+    options.constants[name] = constants.back().view();
   }
-  PTERON_ASSIGN_OR_RETURN(const ConvertReport report, Convert(flags.input, flags.output, options));
+  PTERON_ASSIGN_OR_RETURN(const ConvertReport report,
+                          flags.methods.empty()
+                              ? Convert(flags.input, flags.output, options)
+                              : ConvertMethods(flags.methods, flags.output, options));
   for (const std::string& warning : report.warnings) Warn(warning);
   if (flags.json) {
     Print(AsJson(report));

@@ -84,6 +84,12 @@ std::string AsJson(const ConvertReport& report) {
     WriteSpecs(json.Key("inputs"), report.signature.inputs);
     WriteSpecs(json.Key("outputs"), report.signature.outputs);
     WriteSpecs(json.Key("states"), report.states);
+    json.Key("methods").Objects(report.methods, [&](const ConvertReport::Method& method) {
+      json.Key("name").Value(method.signature.method);
+      WriteSpecs(json.Key("inputs"), method.signature.inputs);
+      WriteSpecs(json.Key("outputs"), method.signature.outputs);
+      WriteSpecs(json.Key("states"), method.states);
+    });
     json.Key("warnings").Value(report.warnings);
     json.Key("undelegated").Objects(report.undelegated, [&](const auto& each) {
       json.Key("operator").Value(each.name);

@@ -1,6 +1,7 @@
 #include "tools/cli/flag_values.h"
 
 #include <charconv>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
@@ -54,6 +55,42 @@ std::vector<MetadataValue> ValuesOf(const std::string& text) {
 }
 
 }  // namespace
+
+std::pair<std::string, std::string> SplitNamedPath(const std::string& text) {
+  std::error_code absent;
+  const size_t first = text.find('=', 1);
+  if (first == std::string::npos || std::filesystem::exists(text, absent)) return {"", text};
+  size_t at = first;
+  while (at != std::string::npos && !std::filesystem::exists(text.substr(at + 1), absent))
+    at = text.find('=', at + 1);
+  if (at == std::string::npos) at = first;
+  return {text.substr(0, at), text.substr(at + 1)};
+}
+
+absl::Status SetModels(const std::vector<std::string>& arguments, std::string& path,
+                       std::vector<MethodSource>& methods) {
+  for (const std::string& argument : arguments) {
+    const auto [name, file] = SplitNamedPath(argument);
+    PTERON_REQUIRE(!file.empty(), name.empty() ? "it is empty" : Quoted(argument) + " has no path");
+    if (name.empty()) {
+      PTERON_REQUIRE(arguments.size() == 1, "each of several models needs a name for its method, ",
+                     "as in ", Quoted("NAME=" + file));
+      path = file;
+    } else {
+      PTERON_REQUIRE(std::ranges::count(methods, name, &MethodSource::name) == 0, Quoted(name),
+                     " is given twice");
+      methods.push_back({name, file});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddAttachment(const std::string& text, std::map<std::string, Source>& attachments) {
+  const auto [name, path] = SplitNamedPath(text);
+  PTERON_REQUIRE(!name.empty() && !path.empty(), "expected NAME=FILE, not ", Quoted(text));
+  PTERON_REQUIRE(attachments.emplace(name, path).second, Quoted(name), " is given twice");
+  return absl::OkStatus();
+}
 
 absl::Status AddDim(const std::string& text, ConvertOptions& options) {
   const std::optional<NamedSizes> dim = ParseNamedSizes(text, ':');

@@ -9,6 +9,16 @@
 
 namespace pteron::cli {
 
+// Splits NAME=PATH, or gives an empty name for a bare path. Both parts may contain '=', so a
+// reading that leads to a file is preferred, and first of all the bare one.
+std::pair<std::string, std::string> SplitNamedPath(const std::string& text);
+
+// One bare path, or "NAME=PATH" for each method.
+absl::Status SetModels(const std::vector<std::string>& arguments, std::string& path,
+                       std::vector<MethodSource>& methods);
+// "NAME=FILE".
+absl::Status AddAttachment(const std::string& text, std::map<std::string, Source>& attachments);
+
 // "NAME=N" or "NAME=MIN:MAX".
 absl::Status AddDim(const std::string& text, ConvertOptions& options);
 // "INPUT=1,3,224,224", or "INPUT=" for a scalar.

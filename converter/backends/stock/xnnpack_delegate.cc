@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "base/hash.h"
 #include "converter/backends/stock/xnnpack_nodes.h"
 #include "converter/core/error.h"
 #include "converter/graph/integer_ops.h"
@@ -17,6 +18,19 @@ namespace {
 using xnnpack::Datatype;
 using xnnpack::kNoValue;
 using xnnpack::Op;
+
+// Below this, a segment and a key of its own take more room than a second copy.
+constexpr uint64_t kLeastShared = 256;
+
+// XNNPACK's weights cache takes equal keys for equal weights, in all the programs of a process.
+std::string KeyOfContents(const Rope& bytes) {
+  Hasher hasher;
+  Check(bytes.ForEachBlock(1 << 20, [&](Bytes block) {
+    hasher.Update(block);
+    return absl::OkStatus();
+  }));
+  return Text("weight_", bytes.size(), "_", hasher.Digest());
+}
 
 class DelegateMaker {
  public:
@@ -104,13 +118,16 @@ class DelegateMaker {
     Convert(floats, NewResult(result));
   }
 
-  // Leaves the bytes in `in_blob` unless they go to the data file.
+  // Leaves the bytes in `in_blob` unless they go to the data file, or other methods may have them.
   xnnpack::Constant Store(Value value, const Ints& sizes, Rope& in_blob) {
     const Rope bytes = ToRope(value->constant);
     xnnpack::Constant constant{.size = bytes.size()};
     if (output_.has_data_file() && !value->sources.empty()) {
       constant.key = output_.UniqueKey(KeyOf(value, false), RecipeTextOf(value));
       output_.StoreNamed(*constant.key, schema::TensorType::RowMajor(value.dtype(), sizes), bytes);
+    } else if (output_.shares_weights && !output_.has_data_file() && bytes.size() >= kLeastShared) {
+      constant.key = output_.UniqueKey(KeyOfContents(bytes));
+      output_.StoreNamed(*constant.key, std::nullopt, bytes);
     } else {
       in_blob = bytes;
     }

@@ -11,7 +11,11 @@ namespace {
 ModelProto ParseIfOnnx(Bytes file) {
   const schema::FileFormat format = schema::DetectFormat(file);
   ModelProto model;
-  if (format == schema::FileFormat::kOnnx) return ParseModel(AsText(file));
+  if (format == schema::FileFormat::kOnnx) {
+    model = ParseModel(AsText(file));
+    PTERON_EXPECT(model.graph, "the ONNX model is cut off or incomplete: it has no graph");
+    return model;
+  }
   // A writer may put the fields in any order, so an unknown start is not yet a reason to refuse.
   const bool parses = format == schema::FileFormat::kUnknown &&
                       Catch([&] { model = ParseModel(AsText(file)); }).ok();
@@ -66,7 +70,6 @@ std::vector<StatePair> FindStates(const ModelProto& model, const Frame& frame,
 std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
                                 const ConvertOptions& given, Graph& graph) {
   const ModelProto model = ParseIfOnnx(file.bytes);
-  PTERON_EXPECT(model.graph, "the ONNX model is cut off or incomplete: it has no graph");
   PTERON_EXPECT(!model.graph->outputs.empty(), "the ONNX model has no outputs");
   const bool needs_opset = std::ranges::any_of(
       model.graph->nodes, [](const NodeProto& node) { return node.domain.empty(); });
@@ -94,6 +97,27 @@ std::vector<std::string> Import(const SharedBytes& file, const std::string& path
   }
   JoinStates(states, graph);
   return tensors.external_paths();
+}
+
+ModelNames NamesOf(Bytes file, const ConvertOptions& options) {
+  const ModelProto model = ParseIfOnnx(file);
+  const GraphProto& proto = *model.graph;
+  ModelNames names;
+  for (const ValueInfoProto& output : proto.outputs) names.outputs.emplace(output.name);
+  for (const ValueInfoProto& input : proto.inputs) {
+    names.inputs.emplace(input.name);
+    names.dims.merge(FreeDimNames(input));
+  }
+  for (const auto& patterns : options.states) {
+    for (const size_t output : OutputsJoinedBy(proto, patterns)) {
+      names.states.insert(patterns);
+      // The bound of a state that grows may go by the name of its new size.
+      for (const ValueInfoProto::Dim& dim :
+           proto.outputs[output].shape.value_or(std::vector<ValueInfoProto::Dim>()))
+        names.dims.emplace(dim.name);
+    }
+  }
+  return names;
 }
 
 std::map<std::string_view, std::string_view> MetadataOf(Bytes file) {

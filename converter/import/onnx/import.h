@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/mapped_file.h"
+#include "converter/core/model_names.h"
 #include "converter/graph/graph.h"
 #include "pteron/convert.h"
 
@@ -14,6 +15,9 @@ namespace pteron::converter::onnx {
 // Returns the paths of that data.
 std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
                                 const ConvertOptions& options, Graph& graph);
+
+// Without lowering the model. Of the options, only the states count.
+ModelNames NamesOf(Bytes file, const ConvertOptions& options);
 
 // The metadata_props of a model that has been imported.
 std::map<std::string_view, std::string_view> MetadataOf(Bytes file);

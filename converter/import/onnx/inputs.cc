@@ -177,6 +177,15 @@ std::string DimName(const ValueInfoProto& input, size_t axis, const ConvertOptio
   return options.dims.contains(positional) ? positional : ModelsName(input, axis);
 }
 
+std::set<std::string> FreeDimNames(const ValueInfoProto& input) {
+  std::set<std::string> names;
+  for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+    if ((*input.shape)[axis].value < 0)
+      names.insert({ModelsName(input, axis), PositionalName(input, axis)});
+  }
+  return names;
+}
+
 void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
                    std::span<const StatePair> states, Graph& graph, Scope& scope,
                    absl::FunctionRef<size_t(size_t)> group_of) {

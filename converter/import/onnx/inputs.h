@@ -18,4 +18,7 @@ void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
 // parts it from its namesakes.
 std::string DimName(const ValueInfoProto& input, size_t axis, const ConvertOptions& options);
 
+// All the names that --dim takes for the free sizes of an input.
+std::set<std::string> FreeDimNames(const ValueInfoProto& input);
+
 }  // namespace pteron::converter::onnx

@@ -18,6 +18,20 @@ std::vector<std::string_view> SplitAtStars(std::string_view pattern) {
   return parts;
 }
 
+struct Patterns {
+  std::string flag;  // for messages
+  std::vector<std::string_view> from;
+  std::vector<std::string_view> to;
+};
+
+Patterns Split(const std::pair<std::string, std::string>& given) {
+  Patterns patterns{"--state " + Quoted(Text(given.first, "=", given.second)),
+                    SplitAtStars(given.first), SplitAtStars(given.second)};
+  PTERON_EXPECT(patterns.from.size() == patterns.to.size(), patterns.flag,
+                ": its sides differ in the number of *");
+  return patterns;
+}
+
 // `to`, with each star replaced by what that of `from` stands for in `name`, if that matches. Every
 // star but the last stands for as little as it can.
 std::optional<std::string> Translate(std::string_view name, std::span<const std::string_view> from,
@@ -45,9 +59,13 @@ std::string SomeNames(std::span<const ValueInfoProto> values) {
   return names.empty() ? "none" : Join(names);
 }
 
-void ExpectSameType(Value state, Value next, std::string_view output) {
+// A size that is the states' own may change, even by a fixed amount in each run.
+void ExpectSameType(Value state, Value next, std::string_view output, const Dims& own_sizes) {
+  const auto fits = [&](Expr after, Expr before) {
+    return MayBeEqual(after, before) || std::ranges::count(own_sizes, before) > 0;
+  };
   PTERON_EXPECT(
-      next.dtype() == state.dtype() && std::ranges::equal(next.dims(), state.dims(), MayBeEqual),
+      next.dtype() == state.dtype() && std::ranges::equal(next.dims(), state.dims(), fits),
       "output ", Quoted(output), " is ", next.TypeText(),
       ", so it cannot be the next value of input ", Quoted(state->name), ", which is ",
       state.TypeText());
@@ -65,11 +83,8 @@ std::vector<StatePair> FindStatePairs(const GraphProto& proto, const ConvertOpti
   std::map<const ValueInfoProto*, size_t> joined;
   HashSet<Name> paired;
   std::vector<std::pair<std::string, std::vector<ValueInfoProto>>> left_over;  // by each flag
-  for (const auto& [output_pattern, input_pattern] : options.states) {
-    const std::string flag = "--state " + Quoted(Text(output_pattern, "=", input_pattern));
-    const std::vector<std::string_view> from = SplitAtStars(output_pattern);
-    const std::vector<std::string_view> to = SplitAtStars(input_pattern);
-    PTERON_EXPECT(from.size() == to.size(), flag, ": its sides differ in the number of *");
+  for (const auto& patterns : options.states) {
+    const auto [flag, from, to] = Split(patterns);
     std::vector<ValueInfoProto> unpaired;
     bool joins = false;
     for (size_t i = 0; i < proto.outputs.size(); ++i) {
@@ -103,6 +118,18 @@ std::vector<StatePair> FindStatePairs(const GraphProto& proto, const ConvertOpti
   return pairs;
 }
 
+std::vector<size_t> OutputsJoinedBy(const GraphProto& proto,
+                                    const std::pair<std::string, std::string>& patterns) {
+  const auto [flag, from, to] = Split(patterns);
+  std::vector<size_t> joined;
+  for (size_t i = 0; i < proto.outputs.size(); ++i) {
+    const std::optional<std::string> name = Translate(proto.outputs[i].name, from, to);
+    if (name && std::ranges::count(proto.inputs, Name(*name), &ValueInfoProto::name) > 0)
+      joined.push_back(i);
+  }
+  return joined;
+}
+
 void ForEachAlternative(Value& value, absl::FunctionRef<void(Value&)> visit) {
   Node* const choice = value->producer;
   if (choice == nullptr || choice->kind != Plan::StepKind::kIf) return visit(value);
@@ -126,6 +153,10 @@ void JoinStates(std::span<const StatePair> pairs, Graph& graph) {
     graph.main.outputs.push_back(outputs[i]);
     graph.output_names.push_back(names[i]);
   }
+  Dims own_sizes;
+  for (const Value& state : states) {
+    for (const int axis : state->binding_dims) own_sizes.push_back(state.dim(axis));
+  }
   for (size_t i = 0; i < pairs.size(); ++i) {
     const std::string& name = graph.output_names.emplace_back(names[pairs[i].output]);
     Value& next = graph.main.outputs.emplace_back(outputs[pairs[i].output]);
@@ -135,7 +166,7 @@ void JoinStates(std::span<const StatePair> pairs, Graph& graph) {
         each = states[i];
       }
     });
-    ExpectSameType(states[i], next, name);
+    ExpectSameType(states[i], next, name, own_sizes);
     graph.states.emplace_back();
   }
 }

@@ -34,6 +34,10 @@ struct StatePair {
 std::vector<StatePair> FindStatePairs(const GraphProto& proto, const ConvertOptions& options,
                                       std::vector<std::string>& warnings);
 
+// The positions of the outputs for which one pair of patterns finds an input.
+std::vector<size_t> OutputsJoinedBy(const GraphProto& proto,
+                                    const std::pair<std::string, std::string>& patterns);
+
 // For a graph that has all the model's outputs, and the states as its last inputs: moves the pairs'
 // outputs to the end, and makes them the graph's states.
 void JoinStates(std::span<const StatePair> pairs, Graph& graph);
