@@ -144,6 +144,13 @@ std::string DumpJson(const Subject& subject, JsonExtras extras) {
       WriteMethod(subject, method, extras, json);
     });
     json.Key("metadata").Object([&] { WriteMetadata(subject, json); });
+    if (subject.program) {
+      json.Key("attachments")
+          .Objects(AttachmentsOf(*subject.program, subject.notes), [&](const auto& file) {
+            json.Key("name").Value(file.first);
+            json.Key("size").Value(file.second.size());
+          });
+    }
     json.Key("tensors").Objects(DistinctTensorsOf(subject),
                                 [&](const StoredTensor& tensor) { WriteTensor(tensor, json); });
   });

@@ -126,6 +126,14 @@ std::string MetadataSection(const Subject& subject) {
   return "\nmetadata\n" + table.Render();
 }
 
+std::string Attachments(const Subject& subject) {
+  if (!subject.program) return {};
+  const std::map<std::string, Bytes> files = AttachmentsOf(*subject.program, subject.notes);
+  Table table("lr");
+  for (const auto& [name, bytes] : files) table.Add({name, HumanBytes(bytes.size())});
+  return files.empty() ? "" : "\nattachments\n" + table.Render();
+}
+
 // Only if some weights are smaller than their values, since the largest tensors show just a few.
 std::string Formats(const Subject& subject) {
   struct Total {
@@ -172,7 +180,8 @@ std::string DumpText(const Subject& subject, bool with_instructions) {
       text += Text("    ", Printable(line), "\n");
     }
   }
-  return text + MetadataSection(subject) + Formats(subject) + LargestTensors(subject);
+  return text + MetadataSection(subject) + Attachments(subject) + Formats(subject) +
+         LargestTensors(subject);
 }
 
 }  // namespace pteron::tools

@@ -66,7 +66,7 @@ std::optional<Rope> AsNpy(const StoredTensor& tensor) {
 using FileNames = std::map<std::string, int64_t>;
 
 // Distinct even where the file system ignores case.
-std::string SafeName(const std::string& name, FileNames& taken) {
+std::string SafeName(const std::string& name, std::string_view suffix, FileNames& taken) {
   constexpr size_t kLongest = 200;
   std::string safe = name.empty() ? "_" : name.substr(0, kLongest);
   for (char& c : safe) {
@@ -74,10 +74,10 @@ std::string SafeName(const std::string& name, FileNames& taken) {
         c > 0 && (std::isalnum(c) != 0 || (&c != safe.data() && (c == '.' || c == '-')));
     if (!plain) c = '_';
   }
-  std::string folded = safe;
+  std::string folded = Text(safe, suffix);
   for (char& c : folded) c = static_cast<char>(std::tolower(c));
   const int64_t uses = ++taken[folded];
-  return uses == 1 ? safe : Text(safe, "~", uses);
+  return uses == 1 ? Text(safe, suffix) : Text(safe, "~", uses, suffix);
 }
 
 absl::StatusOr<Files> WriteApart(const Subject& subject, const std::vector<StoredTensor>& tensors,
@@ -87,7 +87,8 @@ absl::StatusOr<Files> WriteApart(const Subject& subject, const std::vector<Store
   FileNames names;
   for (const StoredTensor& tensor : tensors) {
     const std::optional<Rope> npy = AsNpy(tensor);
-    const std::string name = SafeName(tensor.label(), names) + (npy ? ".npy" : ".bin");
+    const char* const suffix = npy ? ".npy" : (tensor.place == kAttachment ? "" : ".bin");
+    const std::string name = SafeName(tensor.label(), suffix, names);
     const std::string path = std::filesystem::path(folder) / name;
     std::error_code absent;
     const std::filesystem::file_status old = std::filesystem::symlink_status(path, absent);
@@ -129,6 +130,12 @@ absl::StatusOr<Files> ExtractTensors(const Subject& subject, const std::vector<s
                                      const std::string& output, const Progress& progress) {
   const absl::StatusOr<std::vector<StoredTensor>> tensors = Choose(subject, names);
   if (!tensors.ok()) return At(subject.name, tensors.status());
+  std::error_code absent;
+  if (names.size() == 1 && tensors->front().place == kAttachment && !output.ends_with('/') &&
+      !std::filesystem::is_directory(output, absent)) {
+    PTERON_RETURN_IF_ERROR(WriteFile(output, tensors->front().Elements(), progress));
+    return Files{{output, HumanBytes(tensors->front().size)}};
+  }
   if (output.ends_with(".safetensors"))
     return WriteTogether(subject, *tensors, converter::WeightFileFormat::kSafetensors, output,
                          progress);

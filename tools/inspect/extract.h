@@ -14,6 +14,8 @@ struct ExtractedFile {
 // Without `names`, all the tensors that the file holds. They are unpacked and row-major. `output`
 // is a folder, unless it ends in ".npy", ".safetensors" or ".ptd". A file in the folder has a name
 // made of the safe characters of its tensor's, and ends in ".npy", or ".bin" for raw bytes.
+// An attachment gets no such ending; if it alone is named, `output` is its file, unless it is a
+// folder already or ends in "/".
 absl::StatusOr<std::vector<ExtractedFile>> ExtractTensors(const Subject& subject,
                                                           const std::vector<std::string>& names,
                                                           const std::string& output,

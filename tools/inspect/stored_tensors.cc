@@ -48,10 +48,11 @@ class Collector {
         if (delegate.graph) AddGraph(*delegate.graph, file);
       }
     }
+    const std::map<std::string, Bytes> attachments = AttachmentsOf(file, subject_.notes);
     for (const auto& [key, bytes] : file.named_data) {
       if (key == schema::kNotesKey || claimed_keys_.contains(key)) continue;
       tensors_.push_back({.name = key,
-                          .place = "named data",
+                          .place = attachments.contains(key) ? kAttachment : "named data",
                           .type_text = "bytes",
                           .size = bytes.size(),
                           .bytes = bytes});

@@ -7,6 +7,9 @@
 
 namespace pteron::tools {
 
+// The place of a file that was attached to a program.
+inline constexpr std::string_view kAttachment = "attachment";
+
 struct StoredTensor {
   std::string name;      // empty if the file gives none
   std::string position;  // such as "forward.constant_3"; empty if no method refers to it
