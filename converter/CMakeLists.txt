@@ -7,10 +7,12 @@ pteron_library(converter
     backends/stock/backend.cc backends/stock/decompose.cc backends/stock/decompose_attention.cc
     backends/stock/decompose_grids.cc backends/stock/decompose_resize.cc
     backends/stock/decompose_windows.cc backends/stock/exact_integers.cc
-    backends/stock/method_writer.cc backends/stock/small_weights.cc backends/stock/stable_topk.cc
+    backends/stock/limits.cc backends/stock/method_writer.cc
+    backends/stock/method_writer_control.cc backends/stock/method_writer_sizes.cc
+    backends/stock/small_weights.cc backends/stock/stable_topk.cc
     backends/stock/unroll_recurrent.cc backends/stock/xnnpack_delegate.cc
     backends/stock/xnnpack_grids.cc backends/stock/xnnpack_nodes.cc
-    core/error.cc core/output.cc core/zip_archive.cc
+    core/error.cc core/obstacles.cc core/output.cc core/zip_archive.cc
     graph/arguments.cc graph/constant.cc graph/constant_parts.cc graph/emit.cc
     graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc graph/fold_sizes.cc graph/graph.cc
     graph/integer_ops.cc graph/math_ops.cc graph/nibbles.cc graph/parse_graph.cc

@@ -34,6 +34,14 @@ class Lifetimes {
     buffer.last_step = step;
   }
 
+  // What a loop takes from before it is needed again in each iteration.
+  void Repeat(int first_step, int last_step) {
+    for (Buffer& buffer : buffers_) {
+      if (buffer.first_step < first_step && buffer.last_step >= first_step)
+        buffer.last_step = last_step;
+    }
+  }
+
   void MakeView(int32_t view, int32_t source) { owners_[view] = owners_[source]; }
   bool IsView(size_t value) const { return owners_[value] != static_cast<int32_t>(value); }
   std::vector<Buffer>& buffers() { return buffers_; }
@@ -55,6 +63,8 @@ void PlaceTemporaries(schema::Method& method) {
       lifetimes.MakeView(call.arguments.back(), call.arguments[0]);
     }
     for (const int32_t argument : call.arguments) lifetimes.Use(argument, step);
+    if (call.kind == schema::Instruction::Kind::kJumpIfFalse && call.target < step)
+      lifetimes.Repeat(call.target + 1, step);
   }
   for (const int32_t output : method.outputs) lifetimes.Use(output, step + 1);
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "converter/backends/stock/decompose.h"
+#include "converter/backends/stock/limits.h"
 #include "converter/backends/stock/method_writer.h"
 #include "converter/backends/stock/xnnpack_delegate.h"
 #include "converter/backends/stock/xnnpack_nodes.h"
@@ -13,24 +14,9 @@
 #include "converter/core/hash_tables.h"
 #include "schema/xnnpack_graph.h"
 #include "serializer/xnnpack_writer.h"
-#include "shape/pool.h"
 
 namespace pteron::converter {
 namespace {
-
-void CheckBounds(const Graph& graph) {
-  std::string flags;
-  HashSet<std::string_view> named;
-  for (const Value& input : graph.main.inputs) {
-    for (const int axis : input->binding_dims) {
-      const shape::Atom& symbol = *shape::SoleAtom(input.dim(axis));
-      if (symbol.range.max >= kLargestDim && named.insert(symbol.name).second)
-        flags += Text(" --dim ", Printable(symbol.name), "=1:MAX");
-    }
-  }
-  PTERON_EXPECT(flags.empty(), "stock ExecuTorch needs a bound for each dynamic dimension; add",
-                flags);
-}
 
 // Nodes that run one after another, all inside one delegate or all outside.
 struct Group {
@@ -39,13 +25,16 @@ struct Group {
 };
 
 // Each node goes into the earliest group of its kind that comes after all its inputs, which gives
-// the fewest delegates. Even groups are outside.
+// the fewest delegates. Even groups are outside. No node passes control flow or the reading of a
+// size, since those give values and sizes that no argument shows.
 std::vector<Group> Partition(const Block& block,
                              absl::FunctionRef<bool(const Node&)> is_delegated) {
   std::vector<Group> groups;
   HashMap<const Node*, size_t> group_of(block.nodes.size());
+  size_t earliest = 0;
   for (const Node* node : block.nodes) {
-    size_t group = 0;
+    if (node->kernel == nullptr) earliest = groups.size() / 2 * 2;
+    size_t group = earliest;
     for (const Argument& argument : node->arguments) {
       for (const Value& input : argument.tensors)
         group = std::max(group, group_of[input->producer]);
@@ -60,16 +49,20 @@ std::vector<Group> Partition(const Block& block,
   return groups;
 }
 
-// The values that each group makes for later ones, or for the caller.
-HashSet<int64_t> EscapingValues(const Block& block, const std::vector<Group>& groups) {
+using Partitions = std::map<const Block*, std::vector<Group>>;
+
+// The values that each group makes for other ones, or as the results of a block.
+HashSet<int64_t> EscapingValues(const Partitions& partitions) {
   HashSet<int64_t> escaping;
-  for (const Value& output : block.outputs) escaping.insert(output->id);
-  for (const Group& group : groups) {
-    const HashSet<const Node*> own(group.nodes.begin(), group.nodes.end());
-    for (const Node* node : group.nodes) {
-      for (const Argument& argument : node->arguments) {
-        for (const Value& input : argument.tensors) {
-          if (!own.contains(input->producer)) escaping.insert(input->id);
+  for (const auto& [block, groups] : partitions) {
+    for (const Value& output : block->outputs) escaping.insert(output->id);
+    for (const Group& group : groups) {
+      const HashSet<const Node*> own(group.nodes.begin(), group.nodes.end());
+      for (const Node* node : group.nodes) {
+        for (const Argument& argument : node->arguments) {
+          for (const Value& input : argument.tensors) {
+            if (!own.contains(input->producer)) escaping.insert(input->id);
+          }
         }
       }
     }
@@ -94,50 +87,81 @@ std::vector<Group> SplitWideDelegates(const std::vector<Group>& groups,
   return narrow;
 }
 
+class BlockWriter {
+ public:
+  BlockWriter(Graph& graph, bool delegates, const std::string& name, Output& output)
+      : graph_(graph), delegates_(delegates), output_(output), writer_(graph, name, output) {
+    Divide(graph.main);
+    ForEachNode(graph.main, [&](const Node& node) {
+      for (const Block& block : node.blocks) Divide(block);
+    });
+    escaping_ = EscapingValues(partitions_);
+    for (auto& [block, groups] : partitions_) groups = SplitWideDelegates(groups, escaping_);
+    escaping_ = EscapingValues(partitions_);
+  }
+
+  schema::Method Run(ConvertReport& report) {
+    Write(graph_.main);
+    for (const auto& [key, count] : outside_)
+      report.undelegated.push_back({key.first, count, key.second});
+    widened_.Warn(graph_);
+    return writer_.Finish();
+  }
+
+ private:
+  void Divide(const Block& block) {
+    partitions_[&block] = Partition(
+        block, [&](const Node& node) { return delegates_ && XnnpackObstacle(node).empty(); });
+  }
+
+  void Write(const Block& block) {
+    const StaticGrids grids = ChooseStaticGrids(block);
+    for (const Group& group : partitions_.at(&block)) {
+      if (!group.is_delegate) {
+        for (const Node* node : group.nodes) WriteOutside(*node);
+        continue;
+      }
+      const XnnpackDelegate delegate =
+          MakeXnnpackDelegate(group.nodes, escaping_, grids, output_, widened_);
+      NoteWidened(delegate.inputs);
+      writer_.CallDelegate(xnnpack::kBackend, delegate.blob, delegate.inputs, delegate.outputs);
+    }
+  }
+
+  void WriteOutside(const Node& node) {
+    if (node.kernel == nullptr)
+      return writer_.Control(node, [&](const Block& block) { Write(block); });
+    writer_.CallKernel(node);
+    for (const Argument& argument : node.arguments) NoteWidened(argument.tensors);
+    const bool is_free = node.Has(kernels::Trait::kView) || node.outputs.empty();
+    if (delegates_ && !is_free) ++outside_[{std::string(node.kernel->name), XnnpackObstacle(node)}];
+  }
+
+  void NoteWidened(const Values& tensors) {
+    for (const Value& tensor : tensors) widened_.Add(tensor, "their operator takes only float32");
+  }
+
+  Graph& graph_;
+  bool delegates_;
+  Output& output_;
+  MethodWriter writer_;
+  Partitions partitions_;
+  HashSet<int64_t> escaping_;
+  WidenedWeights widened_;
+  std::map<std::pair<std::string, std::string>, int64_t> outside_;  // by operator and reason
+};
+
 }  // namespace
 
 schema::Method StockMethodOf(Graph& graph, Backend backend, const std::string& name, Output& output,
                              ConvertReport& report) {
-  for (const Value& state : std::span(graph.main.inputs).last(graph.states.size())) {
-    if (AsInts(state.dims())) continue;
-    Refuse("its state ", Quoted(state->name), " is ", state.TypeText(),
-           ", and stock ExecuTorch keeps only state of a fixed shape");
-  }
-  CheckBounds(graph);
   const bool delegates = backend == Backend::kXnnpack;
-  Decompose(graph, delegates);
-
-  std::vector<Group> groups = Partition(
-      graph.main, [&](const Node& node) { return delegates && XnnpackObstacle(node).empty(); });
-  groups = SplitWideDelegates(groups, EscapingValues(graph.main, groups));
-  const HashSet<int64_t> escaping = EscapingValues(graph.main, groups);
-  const StaticGrids grids = ChooseStaticGrids(graph.main);
-  WidenedWeights widened;
-  const auto note_widened = [&](const Values& tensors) {
-    for (const Value& tensor : tensors) widened.Add(tensor, "their operator takes only float32");
-  };
-  MethodWriter writer(graph, name, output);
-  std::map<std::pair<std::string, std::string>, int64_t> outside;
-  for (const Group& group : groups) {
-    if (group.is_delegate) {
-      const XnnpackDelegate delegate =
-          MakeXnnpackDelegate(group.nodes, escaping, grids, output, widened);
-      note_widened(delegate.inputs);
-      writer.CallDelegate(xnnpack::kBackend, delegate.blob, delegate.inputs, delegate.outputs);
-      continue;
-    }
-    for (const Node* node : group.nodes) {
-      Check(At("node " + Quoted(node->origin), Catch([&] { writer.CallKernel(*node); })));
-      for (const Argument& argument : node->arguments) note_widened(argument.tensors);
-      const bool is_free = node->Has(kernels::Trait::kView) || node->outputs.empty();
-      if (delegates && !is_free)
-        ++outside[{std::string(node->kernel->name), XnnpackObstacle(*node)}];
-    }
-  }
-  for (const auto& [key, count] : outside)
-    report.undelegated.push_back({key.first, count, key.second});
-  widened.Warn(graph);
-  return writer.Finish();
+  Obstacles obstacles;
+  FindStockObstaclesInInputs(graph, obstacles);
+  obstacles.Try("", [&] { Decompose(graph, delegates); });
+  FindStockObstaclesInTensors(graph, obstacles);
+  Check(obstacles.status());
+  return BlockWriter(graph, delegates, name, output).Run(report);
 }
 
 }  // namespace pteron::converter

@@ -246,17 +246,10 @@ std::optional<Values> SimplifyAny(const Node& node, bool for_xnnpack) {
 void Decompose(Graph& graph, bool for_xnnpack) {
   constexpr int kMostRounds = 16;
   std::set<std::string> problems;
-  for (const Node* node : graph.main.nodes) {
-    if (node->kernel != nullptr) continue;
-    problems.insert(
-        Text("\n  node ", Quoted(node->origin), ": ",
-             node->kind == Plan::StepKind::kRead ? "a size depends on data" : "it has control flow",
-             "; --const or --dim may decide it ahead"));
-  }
-  if (problems.empty()) StabilizeTopk(graph);
-  if (problems.empty() && for_xnnpack) MarkRoundings(graph);
+  StabilizeTopk(graph);
+  if (for_xnnpack) MarkRoundings(graph);
   bool changed = true;
-  for (int round = 0; changed && problems.empty(); ++round) {
+  for (int round = 0; changed; ++round) {
     if (round == kMostRounds)
       Throw(absl::StatusCode::kInternal, {"the decomposition does not end"});
     changed = false;

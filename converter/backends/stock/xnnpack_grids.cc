@@ -163,7 +163,7 @@ StaticGrids WantedGrids(const Block& block) {
   StaticGrids wanted;
   for (auto at = block.nodes.rbegin(); at != block.nodes.rend(); ++at) {
     const Node& node = **at;
-    const Value x = node.input(0);
+    const Value x = node.kernel != nullptr ? node.input(0) : Value();
     if (!x || x->uses > 1 || node.outputs.size() != 1) continue;
     const auto activate = Match(node, native::kActivate);
     const bool commutes =
@@ -181,10 +181,12 @@ StaticGrids WantedGrids(const Block& block) {
 }  // namespace
 
 void MarkRoundings(Graph& graph) {
-  if (!graph.MayCall({native::kDequantize}) ||
-      std::ranges::none_of(graph.main.nodes,
-                           [](const Node* node) { return HasIntegerWeights(*node); }))
-    return;
+  if (!graph.MayCall({native::kDequantize})) return;
+  bool has_integers = false;
+  ForEachNode(graph.main, [&](const Node& node) {
+    has_integers |= node.kernel != nullptr && HasIntegerWeights(node);
+  });
+  if (!has_integers) return;
   HashMap<int64_t, Value> marked_weights;
   Rewrite(graph, [&](const Node& node) -> Value {
     if (auto quantize = Match(node, native::kQuantize)) {

@@ -161,7 +161,7 @@ void CheckTensors(const Values& tensors) {
 }  // namespace
 
 Translation Translate(const Node& node) {
-  Need(node.outputs.size() == 1 && !node.arguments[0].tensors.empty(),
+  Need(node.kernel != nullptr && node.outputs.size() == 1 && !node.arguments[0].tensors.empty(),
        "XNNPACK has no such operator");
   // Even of perfect squares; and near the largest float it is half as much again.
   Need(!node.Is(aten::kSqrt), "XNNPACK's square root is inexact");

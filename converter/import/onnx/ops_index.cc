@@ -114,7 +114,8 @@ Results TopK(const Context& c) {
   const Value x = c[0];
   const int axis = x.Axis(c.Int("axis", -1));
   Dims dims = x.dims();
-  dims[axis] = c.opset() < 10 ? c.Int("k") : ReadScalar(c[1], kSizeRange);
+  const shape::Range counts{0, std::min(dims[axis].range().max, kLargestDim)};
+  dims[axis] = c.opset() < 10 ? c.Int("k") : ReadScalar(c[1], counts);
   return EmitMany(c.graph(), aten::kTopk,
                   {.self = x, .k = dims[axis], .dim = axis, .largest = c.Flag("largest", true)},
                   {{x.dtype(), dims}, {DType::kInt64, dims}});
