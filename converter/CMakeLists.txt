@@ -6,32 +6,33 @@ pteron_library(converter
     backends/stock/accurate_totals.cc backends/stock/arena_plan.cc backends/stock/avoid_quirks.cc
     backends/stock/backend.cc backends/stock/decompose.cc backends/stock/decompose_attention.cc
     backends/stock/decompose_grids.cc backends/stock/decompose_resize.cc
-    backends/stock/decompose_windows.cc backends/stock/exact_integers.cc
-    backends/stock/limits.cc backends/stock/method_writer.cc
-    backends/stock/method_writer_control.cc backends/stock/method_writer_sizes.cc
-    backends/stock/small_weights.cc backends/stock/stable_topk.cc
-    backends/stock/unroll_recurrent.cc backends/stock/xnnpack_delegate.cc
-    backends/stock/xnnpack_grids.cc backends/stock/xnnpack_nodes.cc
-    core/error.cc core/obstacles.cc core/output.cc core/zip_archive.cc
-    graph/arguments.cc graph/constant.cc graph/constant_parts.cc graph/emit.cc
-    graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc graph/fold_sizes.cc graph/graph.cc
+    backends/stock/decompose_windows.cc backends/stock/exact_integers.cc backends/stock/limits.cc
+    backends/stock/method_writer.cc backends/stock/method_writer_control.cc
+    backends/stock/method_writer_sizes.cc backends/stock/small_weights.cc
+    backends/stock/stable_topk.cc backends/stock/unroll_recurrent.cc
+    backends/stock/xnnpack_delegate.cc backends/stock/xnnpack_grids.cc
+    backends/stock/xnnpack_nodes.cc
+    core/error.cc core/json.cc core/obstacles.cc core/output.cc core/zip_archive.cc
+    graph/arguments.cc graph/constant.cc graph/constant_parts.cc graph/control_flow.cc
+    graph/einsum.cc graph/emit.cc graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc
+    graph/fold_sizes.cc graph/fourier.cc graph/graph.cc graph/index_ops.cc graph/input_options.cc
     graph/integer_ops.cc graph/math_ops.cc graph/nibbles.cc graph/parse_graph.cc
-    graph/print_graph.cc graph/recipe.cc graph/shape_ops.cc graph/stored_format.cc graph/verify.cc
-    graph/window_ops.cc
+    graph/print_graph.cc graph/recipe.cc graph/sampling_ops.cc graph/shape_ops.cc
+    graph/stored_format.cc graph/verify.cc graph/window_ops.cc
     import/arrays/npy.cc import/arrays/npz.cc
     import/onnx/context.cc import/onnx/control_flow.cc import/onnx/group_query_attention.cc
     import/onnx/heads.cc import/onnx/import.cc import/onnx/importer.cc import/onnx/inputs.cc
-    import/onnx/model.cc import/onnx/multi_head_attention.cc import/onnx/namesakes.cc
-    import/onnx/node_order.cc import/onnx/operator_table.cc import/onnx/ops_attention.cc
-    import/onnx/ops_block_weights.cc import/onnx/ops_creation.cc import/onnx/ops_elementwise.cc
-    import/onnx/ops_fused.cc import/onnx/ops_index.cc import/onnx/ops_integer_products.cc
-    import/onnx/ops_loss.cc import/onnx/ops_matrix.cc import/onnx/ops_normalize.cc
-    import/onnx/ops_quantize.cc import/onnx/ops_random.cc import/onnx/ops_recurrent.cc
-    import/onnx/ops_reduce.cc import/onnx/ops_resample.cc import/onnx/ops_shape.cc
-    import/onnx/ops_signal.cc import/onnx/ops_stateful.cc import/onnx/ops_text.cc
-    import/onnx/ops_window.cc import/onnx/packed_integers.cc import/onnx/quantized.cc
-    import/onnx/sliding_cache.cc import/onnx/state_pairs.cc import/onnx/state_sizes.cc
-    import/onnx/interface.cc import/onnx/tensors.cc import/onnx/window_attributes.cc
+    import/onnx/interface.cc import/onnx/model.cc import/onnx/multi_head_attention.cc
+    import/onnx/namesakes.cc import/onnx/node_order.cc import/onnx/operator_table.cc
+    import/onnx/ops_attention.cc import/onnx/ops_block_weights.cc import/onnx/ops_creation.cc
+    import/onnx/ops_elementwise.cc import/onnx/ops_fused.cc import/onnx/ops_index.cc
+    import/onnx/ops_integer_products.cc import/onnx/ops_loss.cc import/onnx/ops_matrix.cc
+    import/onnx/ops_normalize.cc import/onnx/ops_quantize.cc import/onnx/ops_random.cc
+    import/onnx/ops_recurrent.cc import/onnx/ops_reduce.cc import/onnx/ops_resample.cc
+    import/onnx/ops_shape.cc import/onnx/ops_signal.cc import/onnx/ops_stateful.cc
+    import/onnx/ops_text.cc import/onnx/ops_window.cc import/onnx/packed_integers.cc
+    import/onnx/quantized.cc import/onnx/sliding_cache.cc import/onnx/state_pairs.cc
+    import/onnx/state_sizes.cc import/onnx/tensors.cc import/onnx/window_attributes.cc
     import/pte/language_rules.cc import/pte/lift.cc import/pte/math_rules.cc
     import/pte/quantized_rules.cc import/pte/rule.cc import/pte/shape_rules.cc
     import/weights/gguf.cc import/weights/gguf_parts.cc import/weights/safetensors.cc

@@ -1,6 +1,6 @@
 #include "converter/import/onnx/inputs.h"
 
-#include "base/cast.h"
+#include "converter/graph/input_options.h"
 #include "shape/pool.h"
 
 namespace pteron::converter::onnx {
@@ -21,18 +21,6 @@ std::string ModelsName(const ValueInfoProto& input, size_t axis) {
   return IsAnonymous(name) ? PositionalName(input, axis) : std::string(name);
 }
 
-template <typename Map>
-void CheckNames(const Map& given, const HashSet<std::string>& known, std::string_view noun) {
-  for (const auto& [name, setting] : given) {
-    if (known.contains(name)) continue;
-    std::vector<std::string> names;
-    for (const std::string& each : known) names.push_back(Quoted(each));
-    std::ranges::sort(names);
-    Fail("the model has no ", noun, " ", Quoted(name), "; it has ",
-         names.empty() ? "none" : Join(names));
-  }
-}
-
 class Declarations {
  public:
   Declarations(const ConvertOptions& options, Graph& graph,
@@ -44,7 +32,7 @@ class Declarations {
 
   // A given shape also fixes the same dimensions of the other inputs.
   void ApplyShape(const ValueInfoProto& input) {
-    const std::optional<Ints> given = GivenShape(input);
+    const std::optional<Ints> given = GivenShape(options_, std::string(input.name));
     if (!given || !input.shape) return;
     bool fits = given->size() == input.shape->size();
     std::vector<std::string> declared;
@@ -72,11 +60,11 @@ class Declarations {
     const DType dtype = ToDType(input.data_type);
     if (const auto given = options_.constants.find(std::string(input.name));
         given != options_.constants.end()) {
-      return CopyOf(given->second, dtype);
+      return GivenConstant(graph_, given->second, dtype);
     }
     Dims dims;
     std::vector<int> binding;
-    if (const std::optional<Ints> given = GivenShape(input)) {
+    if (const std::optional<Ints> given = GivenShape(options_, std::string(input.name))) {
       dims.assign(given->begin(), given->end());
     } else {
       if (!input.shape)
@@ -121,23 +109,6 @@ class Declarations {
  private:
   std::string DimName(const ValueInfoProto& input, size_t axis) const {
     return onnx::DimName(input, axis, options_);
-  }
-
-  std::optional<Ints> GivenShape(const ValueInfoProto& input) const {
-    const std::string name(input.name);
-    if (const auto constant = options_.constants.find(name); constant != options_.constants.end()) {
-      return Ints(constant->second.shape.begin(), constant->second.shape.end());
-    }
-    const auto shape = options_.shapes.find(name);
-    return shape == options_.shapes.end() ? std::nullopt : std::optional(shape->second);
-  }
-
-  Value CopyOf(const TensorView& given, DType dtype) {
-    PTERON_EXPECT(IsArithmetic(given.dtype) && given.shape.size() <= kMaxRank &&
-                      CheckedByteSize(given.dtype, given.shape),
-                  "the value given for it is not a valid tensor");
-    return graph_.NewConstant(
-        OwnedConstant(dtype, Shape(given.shape), Check(CopyAs(given, dtype))));
   }
 
   // The first input that has a symbol gives it its value.
@@ -208,9 +179,7 @@ void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
         dim_names.insert(PositionalName(input, axis));
     }
   }
-  CheckNames(options.shapes, input_names, "input");
-  CheckNames(options.constants, input_names, "input");
-  CheckNames(options.dims, dim_names, "free dimension");
+  CheckInputOptions(options, input_names, dim_names);
 
   Declarations declarations(options, graph, group_of);
   for (const ValueInfoProto* input : inputs)

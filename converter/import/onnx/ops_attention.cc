@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "converter/graph/index_ops.h"
 #include "converter/import/onnx/fused_attention.h"
 #include "converter/import/onnx/heads.h"
 
@@ -24,10 +25,7 @@ Value WithRankOf(Value input, Value x) {
 }
 
 Value RepeatHeads(Value x, Expr heads) {
-  if (x.dim(1) == heads || x.dim(1) == 1) return x;
-  const Value repeated = Expand(
-      Unsqueeze(x, {2}), {x.dim(0), x.dim(1), FloorDiv(heads, x.dim(1)), x.dim(2), x.dim(3)});
-  return View(repeated, {x.dim(0), heads, x.dim(2), x.dim(3)});
+  return x.dim(1) == heads || x.dim(1) == 1 ? x : RepeatEach(x, 1, FloorDiv(heads, x.dim(1)));
 }
 
 // Where each query stands among the keys: [..., queries, 1].

@@ -1,4 +1,5 @@
 // Operators that make tensors from attributes, sizes or positions.
+#include "converter/graph/index_ops.h"
 #include "converter/import/onnx/context.h"
 #include "converter/import/onnx/tensors.h"
 
@@ -44,12 +45,6 @@ Results Range(const Context& c) {
   }
   const Value offsets = Arange(c.graph(), count, start.dtype()) * delta;
   return SettingOf(start) == 0 ? offsets : offsets + start;
-}
-
-// Column minus row, for each element of a matrix.
-Value Diagonals(Value matrices) {
-  Graph& graph = matrices.graph();
-  return Arange(graph, matrices.dim(-1)) - Unsqueeze(Arange(graph, matrices.dim(-2)), {1});
 }
 
 Results EyeLike(const Context& c) {

@@ -1,4 +1,5 @@
 // Operators that gather, scatter and select.
+#include "converter/graph/index_ops.h"
 #include "converter/import/onnx/context.h"
 
 namespace pteron::converter::onnx {
@@ -77,14 +78,6 @@ Results TensorScatter(const Context& c) {
   return PutAlong(cache, axis, Expand(positions, Part(c[1].dims(), 0, axis + 1)), c[1], "none");
 }
 
-// [count, rank]
-Value NonZeroPositions(Value x) {
-  x = Cast(WithRank(x, 1), DType::kBool);
-  const Value total = Emit(aten::kSum, {x}, {DType::kInt64, {}});
-  const Expr count = ReadScalar(total, kSizeRange);
-  return Emit(aten::kNonzeroStatic, {x, count}, {DType::kInt64, {count, x.rank()}});
-}
-
 Results Compress(const Context& c) {
   const bool flat = c.Attribute("axis") == nullptr;
   return Take(flat ? View(c[0], {c[0].element_count()}) : c[0], c.Int("axis", 0),
@@ -93,17 +86,7 @@ Results Compress(const Context& c) {
 
 Results Unique(const Context& c) {
   const Value x = c.Attribute("axis") == nullptr ? View(c[0], {c[0].element_count()}) : c[0];
-  const int axis = x.Axis(c.Int("axis", 0));
-  const Value slices = MoveAxis(x, axis, 0);
-  const Value rows =
-      View(slices, {x.dim(axis), shape::ProductOf(Part(slices.dims(), 1, x.rank()))});
-  const Type list{DType::kInt64, {x.dim(axis)}};
-  const Values found =
-      EmitMany(c.graph(), native::kUniqueRows, {.input = rows, .sorted = c.Flag("sorted", true)},
-               {list, list, list, {DType::kInt64, {}}});
-  const Expr count = ReadScalar(found[3], kSizeRange);
-  const Value firsts = Slice(found[0], 0, 0, count);
-  return {Take(x, axis, firsts), firsts, found[1], Slice(found[2], 0, 0, count)};
+  return UniqueSlices(x, x.Axis(c.Int("axis", 0)), c.Flag("sorted", true));
 }
 
 Results ArrayFeatureExtractor(const Context& c) {
@@ -113,28 +96,21 @@ Results ArrayFeatureExtractor(const Context& c) {
 Results TopK(const Context& c) {
   const Value x = c[0];
   const int axis = x.Axis(c.Int("axis", -1));
-  Dims dims = x.dims();
-  const shape::Range counts{0, std::min(dims[axis].range().max, kLargestDim)};
-  dims[axis] = c.opset() < 10 ? c.Int("k") : ReadScalar(c[1], counts);
-  return EmitMany(c.graph(), aten::kTopk,
-                  {.self = x, .k = dims[axis], .dim = axis, .largest = c.Flag("largest", true)},
-                  {{x.dtype(), dims}, {DType::kInt64, dims}});
+  const shape::Range counts{0, std::min(x.dim(axis).range().max, kLargestDim)};
+  return Extremes(x, axis, c.opset() < 10 ? c.Int("k") : ReadScalar(c[1], counts),
+                  c.Flag("largest", true));
 }
 
 Results NonMaxSuppression(const Context& c) {
   const Value scores = c[1];
   const Expr most = Clamp(c.Setting(2) ? ReadScalar(c[2]) : 0, 0, scores.dim(2));
   const Value overlap = c.Setting(3) ? c[3] : ScalarLike(scores, 0);
-  const Values found =
-      EmitMany(c.graph(), native::kNonMaxSuppression,
-               {.boxes = c[0],
-                .scores = scores,
-                .most_per_class = most,
-                .overlap_limit = overlap,
-                .score_limit = c.Setting(4),
-                .centred = c.Flag("center_point_box")},
-               {{DType::kInt64, {scores.dim(0) * scores.dim(1) * most, 3}}, {DType::kInt64, {}}});
-  return Slice(found[0], 0, 0, ReadScalar(found[1], kSizeRange));
+  return SuppressBoxes({.boxes = c[0],
+                        .scores = scores,
+                        .most_per_class = most,
+                        .overlap_limit = overlap,
+                        .score_limit = c.Setting(4),
+                        .centred = c.Flag("center_point_box")});
 }
 
 Results ReverseSequence(const Context& c) {

@@ -1,6 +1,7 @@
 // Resizing and sampling.
 #include <cmath>
 
+#include "converter/graph/sampling_ops.h"
 #include "converter/import/onnx/context.h"
 
 namespace pteron::converter::onnx {
@@ -107,34 +108,7 @@ Results GridSample(const Context& c) {
   constexpr int kModes[] = {1, 1, 0, 2, 2};
   const int mode = kModes[c.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const int padding = c.Choice("padding_mode", {"zeros", "border", "reflection"});
-  const Dims dims = Joined({Part(c[1].dims(), 0, c[1].rank() - 1), {c[0].dim(1)}});
-  return MoveAxis(Emit(native::kGridSample,
-                       {.input = MoveAxis(c[0], 1, -1),
-                        .grid = c[1],
-                        .mode = mode,
-                        .padding = padding,
-                        .align_corners = c.Flag("align_corners")},
-                       {c[0].dtype(), dims}),
-                  -1, 1);
-}
-
-Results AffineGrid(const Context& c) {
-  const Value theta = c[0];
-  const Dims size = ReadElements(c[1], kSizeRange);
-  const Dims spatial = Part(size, 2, std::ssize(size));
-  const auto rank = static_cast<int>(spatial.size());
-  const Dims column = Joined({spatial, {1}});
-  Values coordinates;
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    const Value count = Cast(IntegerScalar(c.graph(), spatial[axis]), theta.dtype());
-    const Value twice = Arange(c.graph(), spatial[axis], theta.dtype()) * 2;
-    const Value line = c.Flag("align_corners") ? twice / Maximum(count - 1, ScalarLike(count, 1))
-                                               : (twice + 1) / count;
-    coordinates.push_back(Expand(AlongAxis(line - 1, axis, rank + 1), column));
-  }
-  coordinates.push_back(Expand(ScalarLike(theta, 1), column));
-  const Value points = View(Concat(coordinates, -1), {shape::ProductOf(spatial), rank + 1});
-  return View(Matmul(points, Transpose(theta)), Joined({{theta.dim(0)}, spatial, {rank}}));
+  return SampleGrid(c[0], c[1], mode, padding, c.Flag("align_corners"));
 }
 
 constexpr Operator kOperators[] = {
@@ -147,7 +121,8 @@ constexpr Operator kOperators[] = {
      "float64 and integers only in nearest mode"},
     {"GridSample", "align_corners mode padding_mode", GridSample, Halves::kWidened,
      "no float64; up to 3 spatial dimensions"},
-    {"AffineGrid", "align_corners", AffineGrid},
+    {"AffineGrid", "align_corners",
+     PTERON_LOWER(AffineGrid(c[0], ReadElements(c[1], kSizeRange), c.Flag("align_corners")))},
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Operators that rearrange a tensor, or tell its shape.
+#include "converter/graph/index_ops.h"
 #include "converter/import/onnx/context.h"
 
 namespace pteron::converter::onnx {
@@ -146,34 +147,6 @@ Results Tile(const Context& c) {
   return x;
 }
 
-enum PadMode : uint8_t { kConstant, kReflect, kEdge, kWrap };
-
-// The elements of `x` that stand for `count` positions from `start` on, which lie outside it.
-Value Margin(Value x, int axis, Expr start, Expr count, int mode) {
-  Graph& graph = x.graph();
-  const Expr size = x.dim(axis);
-  const auto number = [&](Expr value) { return IntegerScalar(graph, value); };
-  const Value position = Arange(graph, count) + number(start);
-  if (mode == kEdge) return Take(x, axis, Minimum(Maximum(position, number(0)), number(size - 1)));
-  const Value phase =
-      Binary(aten::kRemainder, position, number(Max(mode == kWrap ? size : 2 * size - 2, 1)));
-  return Take(x, axis, mode == kWrap ? phase : number(size - 1) - Abs(phase - number(size - 1)));
-}
-
-// Pads one axis with the tensor's own elements. Only the margins are looked up, since the file
-// holds an index for each position that is.
-Value PadFromSelf(Value x, int axis, Expr before, Expr after, int mode) {
-  if (before == 0 && after == 0) return x;
-  x = Slice(x, axis, Max(-before, 0), x.dim(axis) + Min(after, 0));
-  before = Max(before, 0);
-  after = Max(after, 0);
-  Values parts;
-  if (before != 0) parts.push_back(Margin(x, axis, -before, before, mode));
-  parts.push_back(x);
-  if (after != 0) parts.push_back(Margin(x, axis, x.dim(axis), after, mode));
-  return Concat(parts, axis);
-}
-
 Results PadAxes(const Context& c) {
   Value x = c[0];
   const Dims pads = c.Sizes("pads", 1, {-kLargestDim, kLargestDim}).value_or(Dims());
@@ -187,10 +160,10 @@ Results PadAxes(const Context& c) {
     after[x.Axis(axes[i])] = pads[axes.size() + i];
   }
   const int mode = c.Choice("mode", {"constant", "reflect", "edge", "wrap"});
-  if (mode == kConstant)
+  if (mode == 0)
     return Pad(x, before, after, c.Setting(2) ? c[2] : ScalarLike(x, c.Float("value", 0)));
   for (int axis = 0; axis < x.rank(); ++axis)
-    x = PadFromSelf(x, axis, before[axis], after[axis], mode);
+    x = PadFromSelf(x, axis, before[axis], after[axis], static_cast<Border>(mode - 1));
   return x;
 }
 

@@ -1,5 +1,6 @@
 // Convolution and pooling.
 #include "converter/graph/integer_ops.h"
+#include "converter/graph/sampling_ops.h"
 #include "converter/import/onnx/context.h"
 #include "converter/import/onnx/window_attributes.h"
 
@@ -35,56 +36,9 @@ Results ConvTranspose(const Context& c) {
   return TransposedConvolution(x, c[1], c.Setting(2), window, c.Int("group", 1));
 }
 
-// Where each tap of each window lies before it is moved: [taps, axes, output...], in pixels.
-Value TapPositions(Graph& graph, const WindowSpec& window, const Dims& output) {
-  const auto axes = static_cast<int>(output.size());
-  Values coordinates;
-  for (int axis = 0; axis < axes; ++axis) {
-    const Value taps =
-        Arange(graph, window.kernel[axis]) * IntegerScalar(graph, window.dilations[axis]);
-    const Value starts = Arange(graph, output[axis]) * IntegerScalar(graph, window.strides[axis]) -
-                         IntegerScalar(graph, window.pads[axis]);
-    const Value sums = AlongAxis(taps, axis, 2 * axes) + AlongAxis(starts, axes + axis, 2 * axes);
-    coordinates.push_back(View(Expand(Cast(sums, DType::kFloat32), Joined({window.kernel, output})),
-                               Joined({{shape::ProductOf(window.kernel), 1}, output})));
-  }
-  return Concat(coordinates, 1);
-}
-
-// Samples the input at every tap, and then combines the samples by a pointwise convolution.
 Results DeformConv(const Context& c) {
-  const Value x = c[0];
-  const Value weights = c[1];
-  const WindowSpec window = ReadWindow(c, x, weights);
-  const int axes = x.rank() - 2;
-  const Expr batch = x.dim(0);
-  const Expr taps = shape::ProductOf(window.kernel);
-  const Dims output = Part(WindowedDims(x, window, false, 1), 1, axes + 1);
-  const int64_t groups = c.Int("offset_group", 1);
-  PTERON_EXPECT(
-      groups > 0 && std::ranges::equal(c[2].dims(), Joined({{batch, taps * groups * axes}, output}),
-                                       MayBeEqual),
-      "offsets of ", c[2].TypeText(), " do not fit an input of ", x.TypeText());
-  const Expr images = batch * groups;
-  const Expr channels = FloorDiv(x.dim(1), groups);
-  const Expr pixels = shape::ProductOf(output);
-  const Value positions =
-      View(c[2], Joined({{images, taps, axes}, output})) + TapPositions(c.graph(), window, output);
-  const Value grid = Flip(Permute(View(positions, {images, taps, axes, pixels}), {0, 3, 1, 2}), -1);
-  const Dims listed = Joined({{images}, Dims(axes - 1, 1), {pixels * taps}});
-  const Value parts = View(x, Joined({{images, channels}, Part(x.dims(), 2, x.rank())}));
-  Value samples =
-      Emit(native::kSamplePixels,
-           {.input = MoveAxis(parts, 1, -1), .grid = View(grid, Joined({listed, {axes}}))},
-           {x.dtype(), Joined({listed, {channels}})});
-  samples = View(samples, {batch, groups, pixels, taps, channels});
-  if (c.Setting(4))
-    samples = samples * Unsqueeze(Transpose(View(c[4], {batch, groups, taps, pixels})), {-1});
-  const Value patches = View(Permute(samples, {0, 2, 1, 4, 3}), {batch, pixels, x.dim(1) * taps});
-  const Value y =
-      Convolution(Transpose(patches), View(weights, {weights.dim(0), weights.dim(1) * taps, 1}),
-                  c.Setting(3), {{1}, {1}, {0, 0}, {1}}, c.Int("group", 1));
-  return View(y, Joined({{batch, weights.dim(0)}, output}));
+  return DeformedConvolution(c[0], c[1], c.Setting(3), ReadWindow(c, c[0], c[1]), c.Int("group", 1),
+                             {c[2], c.Setting(4), c.Int("offset_group", 1)});
 }
 
 // Positions within each image become positions within the whole tensor.
@@ -154,26 +108,9 @@ Results MaxUnpool(const Context& c) {
       dims);
 }
 
-// A transposed convolution in which each input channel feeds one tap.
 Results Col2Im(const Context& c) {
-  const Value x = c[0];
   const Dims image = ReadElements(c[1], kSizeRange);
-  WindowSpec window = ExplicitWindow(c, ReadElements(c[2], {1, kLargestDim}));
-  const size_t rank = image.size();
-  PTERON_EXPECT(window.kernel.size() == rank, "its image and its block differ in rank");
-  const Expr taps = shape::ProductOf(window.kernel);
-  const Expr channels = FloorDiv(x.dim(1), taps);
-  Dims blocks = {x.dim(0) * channels, taps};
-  for (size_t i = 0; i < rank; ++i) {
-    const Expr slack = image[i] + window.pads[i] + window.pads[rank + i] - window.Reach(i);
-    blocks.push_back(FloorDiv(slack, window.strides[i]) + 1);
-    window.pads[rank + i] = window.pads[rank + i] - Mod(slack, window.strides[i]);
-  }
-  const Value numbers = Arange(c.graph(), taps);
-  const Value weights = View(Cast(Equal(Unsqueeze(numbers, {1}), numbers), x.dtype()),
-                             Joined({{taps, 1}, window.kernel}));
-  return View(TransposedConvolution(View(x, blocks), weights, {}, window, 1),
-              Joined({{x.dim(0), channels}, image}));
+  return AddUpPatches(c[0], image, ExplicitWindow(c, ReadElements(c[2], {1, kLargestDim})));
 }
 
 constexpr std::string_view kFloatsOnly = "no float64; up to 3 spatial dimensions";

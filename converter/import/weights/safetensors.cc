@@ -2,22 +2,19 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "base/shape_limits.h"
 #include "base/status.h"
+#include "converter/core/json.h"
 
 namespace pteron::converter {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view kMetadataKey = "__metadata__";
 // Our own notes travel in the metadata, after this.
 constexpr std::string_view kNotePrefix = "pteron.";
-constexpr uint64_t kLargestHeader = 100'000'000;
 constexpr int kDeepestJson = 16;
 
 struct ElementType {
@@ -47,60 +44,6 @@ const ElementType* TypeOf(const NamedTensor& tensor) {
   if (!tensor.type) return tensor.foreign_type ? TypeNamed(tensor.foreign_type->name) : nullptr;
   const auto* const found = std::ranges::find(kTypes, tensor.type->dtype, &ElementType::dtype);
   return found == std::end(kTypes) ? nullptr : found;
-}
-
-// Finds what the parser itself lets through: a key given twice, and nesting without end.
-class JsonChecker final : public Json::json_sax_t {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(int64_t /*value*/) override { return true; }
-  bool number_unsigned(uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-  bool start_object(size_t /*size*/) override {
-    keys_.emplace_back();
-    return keys_.size() <= kDeepestJson ||
-           Fail(Text("is nested deeper than the limit of ", kDeepestJson));
-  }
-  bool end_object() override {
-    keys_.pop_back();
-    return true;
-  }
-  bool key(std::string& name) override {
-    return keys_.back().insert(name).second || Fail(Text("has the key ", Quoted(name), " twice"));
-  }
-  bool parse_error(size_t position, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    return Fail(Text("is malformed at its byte ", position));
-  }
-
-  const std::string& problem() const { return problem_; }
-
- private:
-  bool Fail(std::string problem) {
-    problem_ = std::move(problem);
-    return false;
-  }
-
-  std::vector<std::set<std::string>> keys_;
-  std::string problem_;
-};
-
-absl::StatusOr<Json> ParseObject(std::string_view text) {
-  PTERON_REQUIRE(text.size() <= kLargestHeader, "its JSON has ", text.size(),
-                 " bytes, above the limit of ", kLargestHeader);
-  // The parser would take it for the end.
-  PTERON_REQUIRE(text.find('\0') == std::string_view::npos, "its JSON is malformed at its byte ",
-                 text.find('\0'));
-  JsonChecker checker;
-  PTERON_REQUIRE(Json::sax_parse(text, &checker), "its JSON ", checker.problem());
-  Json object = Json::parse(text, nullptr, false);
-  PTERON_REQUIRE(object.is_object(), "its JSON is not an object");
-  return object;
 }
 
 std::optional<std::vector<int64_t>> SizesAt(const Json& object, const char* key) {
@@ -182,7 +125,7 @@ bool StaysInside(const std::filesystem::path& relative) {
 absl::StatusOr<std::string> ConfiguredWeights(std::string_view config) {
   constexpr std::string_view kKey = "transformers_weights";
   if (config.find(kKey) == std::string_view::npos) return "";
-  PTERON_ASSIGN_OR_RETURN(const Json settings, ParseObject(config));
+  PTERON_ASSIGN_OR_RETURN(const Json settings, ParseJsonObject(config, kDeepestJson));
   const Json name = settings.value(std::string(kKey), Json());
   if (name.is_null()) return "";
   PTERON_REQUIRE(name.is_string() &&
@@ -197,7 +140,8 @@ absl::Status ReadSafetensors(const SharedBytes& file, TensorFile& result) {
   const auto length = ReadNumber<uint64_t>(file.bytes, 0);
   PTERON_REQUIRE(RangeFits(8, length, file.bytes.size()), "the file is cut off: its header has ",
                  length, " bytes, but the file has ", file.bytes.size());
-  PTERON_ASSIGN_OR_RETURN(const Json header, ParseObject(AsText(file.bytes.subspan(8, length))));
+  PTERON_ASSIGN_OR_RETURN(const Json header,
+                          ParseJsonObject(AsText(file.bytes.subspan(8, length)), kDeepestJson));
   const SharedBytes data = file.Share(file.bytes.subspan(8 + length));
   result.format = "safetensors";
   result.header_size += 8 + length;
@@ -224,7 +168,8 @@ absl::Status ReadSafetensors(const SharedBytes& file, TensorFile& result) {
 
 absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
   namespace fs = std::filesystem;
-  PTERON_ASSIGN_OR_RETURN(const Json index, ParseObject(AsText(result.file.bytes)));
+  PTERON_ASSIGN_OR_RETURN(const Json index,
+                          ParseJsonObject(AsText(result.file.bytes), kDeepestJson));
   PTERON_REQUIRE(index.contains("weight_map") && index["weight_map"].is_object(),
                  "it is JSON, but not an index of safetensors shards: it has no weight_map");
   std::map<std::string, std::set<std::string>> shards;
@@ -303,8 +248,8 @@ absl::StatusOr<Rope> EncodeSafetensors(const TensorFile& weights, const Produced
   }
   text.resize(RoundUp(std::ssize(text), 8), ' ');
   const uint64_t length = text.size();
-  PTERON_REQUIRE(length <= kLargestHeader, "its safetensors header would have ", length,
-                 " bytes, above the limit of ", kLargestHeader);
+  PTERON_REQUIRE(length <= kLargestJson, "its safetensors header would have ", length,
+                 " bytes, above the limit of ", kLargestJson);
   Rope file = Rope::Copy(std::as_bytes(std::span(&length, 1)));
   file.AppendCopy(AsBytes(text));
   file.Append(data);

@@ -1,0 +1,43 @@
+#include "converter/graph/input_options.h"
+
+#include "base/cast.h"
+
+namespace pteron::converter {
+namespace {
+
+template <typename Map>
+void CheckNames(const Map& given, const HashSet<std::string>& known, std::string_view noun) {
+  for (const auto& [name, setting] : given) {
+    if (known.contains(name)) continue;
+    std::vector<std::string> names;
+    for (const std::string& each : known) names.push_back(Quoted(each));
+    std::ranges::sort(names);
+    Fail("the model has no ", noun, " ", Quoted(name), "; it has ",
+         names.empty() ? "none" : Join(names));
+  }
+}
+
+}  // namespace
+
+void CheckInputOptions(const ConvertOptions& options, const HashSet<std::string>& inputs,
+                       const HashSet<std::string>& dims) {
+  CheckNames(options.shapes, inputs, "input");
+  CheckNames(options.constants, inputs, "input");
+  CheckNames(options.dims, dims, "free dimension");
+}
+
+std::optional<Ints> GivenShape(const ConvertOptions& options, const std::string& input) {
+  if (const auto constant = options.constants.find(input); constant != options.constants.end())
+    return Ints(constant->second.shape.begin(), constant->second.shape.end());
+  const auto shape = options.shapes.find(input);
+  return shape == options.shapes.end() ? std::nullopt : std::optional(shape->second);
+}
+
+Value GivenConstant(Graph& graph, const TensorView& given, DType dtype) {
+  PTERON_EXPECT(IsArithmetic(given.dtype) && given.shape.size() <= kMaxRank &&
+                    CheckedByteSize(given.dtype, given.shape),
+                "the value given for it is not a valid tensor");
+  return graph.NewConstant(OwnedConstant(dtype, Shape(given.shape), Check(CopyAs(given, dtype))));
+}
+
+}  // namespace pteron::converter
