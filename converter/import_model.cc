@@ -1,6 +1,7 @@
 #include "converter/import_model.h"
 
 #include "converter/import/onnx/import.h"
+#include "converter/import/pt2/import.h"
 #include "converter/import/pte/lift.h"
 #include "loader/metadata.h"
 #include "plan/native_method.h"
@@ -56,7 +57,7 @@ bool IsProgram(Bytes file) {
 
 absl::Status CheckOptionsForProgram(const ConvertOptions& options) {
   PTERON_REQUIRE(options.dims.empty() && options.shapes.empty() && options.constants.empty(),
-                 "--dim, --shape and --const apply only to ONNX models");
+                 "--dim, --shape and --const apply only to ONNX models and PyTorch archives");
   PTERON_REQUIRE(options.states.empty(),
                  "--state applies only to ONNX models; a program has its state already");
   return absl::OkStatus();
@@ -65,6 +66,10 @@ absl::Status CheckOptionsForProgram(const ConvertOptions& options) {
 // Each format has its branch here. ONNX comes last, since nothing marks its files for certain.
 Belongings ImportModel(const Model& model, const ConvertOptions& options, Graph& graph) {
   if (IsProgram(model.file.bytes)) return ImportProgram(model, options, graph);
+  if (schema::DetectFormat(model.file.bytes) == schema::FileFormat::kZip) {
+    pt2::Import(model.file, options, graph);
+    return {};
+  }
   Belongings belongings{.weight_paths = onnx::Import(model.file, model.path, options, graph)};
   for (const auto& [key, value] : onnx::MetadataOf(model.file.bytes))
     belongings.text_metadata.emplace(key, value);

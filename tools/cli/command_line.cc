@@ -125,7 +125,7 @@ void AddQuantizeFlags(CLI::App& app, ConvertOptions& options) {
 
 void AddConvert(CLI::App& program, Command& chosen) {
   const auto command = AddCommand(
-      program, "convert", "Convert ONNX or a stock .pte to .pte, or weights to or from .ptd",
+      program, "convert", "Convert ONNX, .pt2 or a stock .pte to .pte, or weights to or from .ptd",
       "  pteron convert model.onnx -o model.pte\n"
       "  pteron convert model.onnx -o model.pte --dim batch=1 --dim length=1:512 --threads 4\n"
       "  pteron convert model.onnx -o model.pte --quantize int8 --calibrate inputs.npz\n"

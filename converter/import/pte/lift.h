@@ -1,7 +1,7 @@
 // From a stock method to a graph.
 #pragma once
 
-#include "converter/graph/graph.h"
+#include "converter/graph/arguments.h"
 #include "loader/external_data.h"
 
 namespace pteron::converter {
@@ -17,5 +17,11 @@ void LiftMethod(const ProgramFile& file, const schema::Method& method, const Ext
 // changes.
 Values LiftCall(Graph& graph, const kernels::Kernel& kernel, const Arguments& arguments,
                 const std::vector<Type>& declared, bool is_static);
+// For an operator that the code names, and results whose sizes are all declared.
+template <typename S>
+Values LiftCall(Graph& graph, const ops::Operator<S>& op, const Args<S>& arguments,
+                const std::vector<Type>& declared) {
+  return LiftCall(graph, kernels::KernelOf(op), ListOf(arguments), declared, true);
+}
 
 }  // namespace pteron::converter

@@ -1,0 +1,181 @@
+#include "converter/import/pt2/import.h"
+
+#include "converter/import/pt2/archive.h"
+#include "converter/import/pt2/importer.h"
+#include "converter/import/pt2/inputs.h"
+
+namespace pteron::converter::pt2 {
+namespace {
+
+using Kind = Operand::Kind;
+
+// A stored tensor, which several names may stand for.
+struct Weight {
+  std::string name;
+  const Payload* payload = nullptr;
+  Value value;      // its elements
+  Value imaginary;  // of a complex one
+  Value state;      // if the model writes to it
+};
+
+bool IsAllZeros(Value value) {
+  constexpr int64_t kPiece = 1 << 14;
+  const Constant& constant = *value->constant;
+  const int64_t count = constant.shape().element_count();
+  std::vector<std::byte> piece(kPiece * constant.element_size());
+  for (int64_t first = 0; first < count; first += kPiece) {
+    constant.ReadRange(first, std::min(kPiece, count - first), piece.data());
+    if (std::ranges::count(piece, std::byte{0}) != std::ssize(piece)) return false;
+  }
+  return true;
+}
+
+class Model {
+ public:
+  Model(const SharedBytes& file, const ConvertOptions& options, Graph& graph)
+      : archive_(file),
+        program_(archive_.program()),
+        graph_(graph),
+        sizes_(program_),
+        given_(DeclareInputs(program_, options, graph, sizes_)) {
+    for (const Role& role : program_.input_roles) {
+      if (role.kind != Role::Kind::kUser)
+        Check(At("tensor " + Quoted(role.name), Catch([&] { Load(role); })));
+    }
+  }
+
+  // Only a walk shows which weights are written, through whatever views. They are then made
+  // states, and the graph is walked again.
+  void Import() {
+    const std::vector<Node*> checks = graph_.main.nodes;
+    while (!Walk()) graph_.main.nodes = checks;
+    HashSet<std::string_view> members;
+    for (const Weight* state : states_) members.insert(state->payload->member);
+    for (const Weight& weight : weights_) {
+      if (!weight.state && members.contains(weight.payload->member) &&
+          weight.value.element_count() != 0)
+        Refuse("tensor ", Quoted(weight.name), " shares its memory with another that the model ",
+               "writes to; clone() it before the export");
+    }
+  }
+
+ private:
+  void Load(const Role& role) {
+    const auto [payload, elements] = archive_.Load(role.name);
+    Dims dims;
+    for (const Size& size : payload->meta.sizes) dims.push_back(size.example);
+    Constant::Identity identity = elements->identity();
+    for (const Expr& dim : dims) identity.push_back(dim.offset());
+    if (elements->byte_size() == 0) identity.push_back(std::ssize(weights_));
+    Weight*& weight = by_identity_[identity];
+    if (weight == nullptr) {
+      weight = &weights_.emplace_back(Weight{role.name, payload});
+      const Value stored = graph_.NewConstant(elements);
+      // A number in the model's code belongs to the architecture.
+      if (role.kind == Role::Kind::kWeight || stored.element_count() != 1)
+        stored->sources = {role.name};
+      const bool is_complex = IsComplex(payload->meta.dtype);
+      weight->value = Expand(is_complex ? Pick(stored, -1, 0) : stored, dims);
+      if (is_complex) weight->imaginary = Expand(Pick(stored, -1, 1), dims);
+    }
+    by_name_[role.name] = weight;
+  }
+
+  // False if it found new states.
+  bool Walk() {
+    Importer importer(graph_, sizes_);
+    const Scope scope(graph_, program_.main);
+    std::map<const Weight*, Binding> stored;
+    for (const Weight& weight : weights_) {
+      stored[&weight] = importer.NewTensor(weight.state ? weight.state : weight.value,
+                                           &weight.payload->meta, weight.imaginary);
+    }
+    Bindings inputs(given_.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Operand& input = program_.main.inputs[i];
+      const Role& role = program_.input_roles[i];
+      if (role.kind != Role::Kind::kUser) inputs[i] = stored[by_name_[role.name]];
+      if (!given_[i]) continue;
+      inputs[i] = importer.NewTensor(given_[i],
+                                     input.kind == Kind::kTensor ? &scope.MetaOf(input) : nullptr);
+    }
+    const Bindings outputs = importer.Run(program_.main, inputs);
+    importer.obstacles().RefuseIfAny();
+
+    graph_.main.outputs.clear();
+    graph_.output_names.clear();
+    std::set<std::string> changed_inputs;
+    HashMap<std::string, int> uses;
+    for (size_t i = 0, next = 0; i < program_.output_roles.size(); ++i) {
+      const Operand& output = program_.main.outputs[i];
+      if (output.kind == Kind::kNone || output.kind == Kind::kText) continue;
+      const Role& role = program_.output_roles[i];
+      const Binding& binding = outputs[next++];
+      if (binding.imaginary != nullptr)
+        Refuse("output ", Quoted(output.text), " is complex; export torch.view_as_real of it");
+      const Value value = scope.ValueOf(binding);
+      if (role.kind == Role::Kind::kUser) {
+        const std::string name =
+            output.text.empty() ? Text("output_", graph_.output_names.size()) : output.text;
+        const int count = uses[name]++;
+        graph_.output_names.push_back(count == 0 ? name : Text(name, ".", count));
+        graph_.main.outputs.push_back(value);
+      } else if (role.kind == Role::Kind::kChangedInput) {
+        changed_inputs.insert(role.name);
+      } else {
+        PTERON_EXPECT(by_name_.contains(role.name), "it changes ", Quoted(role.name),
+                      ", which it does not have");
+        Alias& buffer = *stored[by_name_[role.name]].tensor;
+        const Value old = buffer.Read();
+        buffer.Write(Expand(Cast(value, old.dtype()), old.dims()));
+      }
+    }
+    PTERON_EXPECT(!graph_.main.outputs.empty() || !weights_.empty(), "the model has no outputs");
+
+    const size_t known_states = states_.size();
+    for (Weight& weight : weights_) {
+      if (!weight.state && stored[&weight].tensor->was_written()) DeclareState(weight);
+    }
+    if (states_.size() > known_states) return false;
+    for (const Weight* state : states_) {
+      graph_.main.outputs.push_back(stored[state].tensor->Read());
+      graph_.output_names.push_back(state->name);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (given_[i] && inputs[i].tensor->was_written())
+        changed_inputs.insert(program_.main.inputs[i].text);
+    }
+    for (const std::string& name : changed_inputs) {
+      graph_.warnings.push_back(Text("the model writes to its input ", Quoted(name),
+                                     ", which a caller will not see; make it a buffer to keep it"));
+    }
+    return true;
+  }
+
+  void DeclareState(Weight& weight) {
+    if (weight.imaginary || !weight.value.is_constant())
+      Refuse("tensor ", Quoted(weight.name), ": state cannot be complex, or expanded");
+    weight.state = graph_.main.inputs.emplace_back(graph_.NewValue(weight.value->type));
+    weight.state->name = weight.name;
+    graph_.states.push_back(IsAllZeros(weight.value) ? Value() : weight.value);
+    states_.push_back(&weight);
+  }
+
+  Archive archive_;
+  const Program& program_;
+  Graph& graph_;
+  Sizes sizes_;
+  Values given_;
+  std::deque<Weight> weights_;
+  std::map<Constant::Identity, Weight*> by_identity_;
+  std::map<std::string, Weight*> by_name_;
+  std::vector<const Weight*> states_;
+};
+
+}  // namespace
+
+void Import(const SharedBytes& file, const ConvertOptions& options, Graph& graph) {
+  Model(file, options, graph).Import();
+}
+
+}  // namespace pteron::converter::pt2
