@@ -13,13 +13,14 @@ pteron_library(converter
     backends/stock/xnnpack_delegate.cc backends/stock/xnnpack_grids.cc
     backends/stock/xnnpack_nodes.cc
     core/error.cc core/json.cc core/obstacles.cc core/output.cc core/zip_archive.cc
+    core/zip_writer.cc
     graph/arguments.cc graph/constant.cc graph/constant_parts.cc graph/control_flow.cc
     graph/einsum.cc graph/emit.cc graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc
     graph/fold_sizes.cc graph/fourier.cc graph/graph.cc graph/index_ops.cc graph/input_options.cc
     graph/integer_ops.cc graph/math_ops.cc graph/nibbles.cc graph/parse_graph.cc
     graph/print_graph.cc graph/recipe.cc graph/sampling_ops.cc graph/shape_ops.cc
     graph/stored_format.cc graph/verify.cc graph/window_ops.cc
-    import/arrays/npy.cc import/arrays/npz.cc
+    import/arrays/literal.cc import/arrays/npy.cc import/arrays/npz.cc
     import/onnx/context.cc import/onnx/control_flow.cc import/onnx/group_query_attention.cc
     import/onnx/heads.cc import/onnx/import.cc import/onnx/importer.cc import/onnx/inputs.cc
     import/onnx/interface.cc import/onnx/model.cc import/onnx/multi_head_attention.cc
@@ -33,6 +34,7 @@ pteron_library(converter
     import/onnx/ops_text.cc import/onnx/ops_window.cc import/onnx/packed_integers.cc
     import/onnx/quantized.cc import/onnx/sliding_cache.cc import/onnx/state_pairs.cc
     import/onnx/state_sizes.cc import/onnx/tensors.cc import/onnx/window_attributes.cc
+    import/onnx/lone_tensor.cc import/onnx/survey.cc
     import/pt2/alias.cc import/pt2/archive.cc import/pt2/arithmetic.cc import/pt2/call.cc
     import/pt2/formula.cc import/pt2/import.cc import/pt2/importer.cc import/pt2/inputs.cc
     import/pt2/kernel_call.cc import/pt2/obstacles.cc import/pt2/operator_table.cc

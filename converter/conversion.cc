@@ -8,6 +8,7 @@
 #include "converter/backends/native/lower.h"
 #include "converter/backends/stock/arena_plan.h"
 #include "converter/backends/stock/backend.h"
+#include "converter/backends/stock/limits.h"
 #include "converter/expression_report.h"
 #include "converter/graph/verify.h"
 #include "converter/import/pte/lift.h"
@@ -35,6 +36,15 @@ std::vector<TensorSpec> FixedStatesOf(const Graph& graph) {
   return specs;
 }
 
+// For a graph whose import has failed, and that may have its inputs.
+absl::Status WithBackendsObstacles(const absl::Status& failure, Graph& graph, Backend backend) {
+  Obstacles obstacles;
+  obstacles.Add("", failure);
+  graph.states.clear();
+  if (backend != Backend::kNative) FindStockObstaclesInInputs(graph, obstacles);
+  return obstacles.status();
+}
+
 }  // namespace
 
 absl::Status Conversion::AddModels(std::span<const Model> models) {
@@ -42,33 +52,44 @@ absl::Status Conversion::AddModels(std::span<const Model> models) {
   PTERON_RETURN_IF_ERROR(Catch([&] { options = OptionsOfEach(models, options_); }));
   output_.shares_weights = models.size() > 1;
   const auto place_of = [&](size_t i) {
-    const std::string path = Printable(models[i].path);
-    return models.size() > 1 ? Text(path, ": method ", Quoted(models[i].method)) : path;
+    return models.size() > 1
+               ? Text(Printable(models[i].path), ": method ", Quoted(models[i].method))
+               : "";
   };
 
   std::vector<std::unique_ptr<Graph>> graphs;
   std::vector<const Graph*> imported;
   std::vector<Belongings> belongings(models.size());
+  std::vector<absl::Status> outcomes;
   for (size_t i = 0; i < models.size(); ++i) {
     Graph& graph = *graphs.emplace_back(std::make_unique<Graph>());
     graph.swappable_weights = output_.has_data_file();
     imported.push_back(&graph);
-    PTERON_RETURN_IF_ERROR(At(place_of(i), Catch([&] {
-                                Time("import", &graph, [&] {
-                                  belongings[i] = ImportModel(models[i], options[i], graph);
-                                });
-                              })));
+    outcomes.push_back(Catch([&] {
+      Time("import", &graph, [&] { belongings[i] = ImportModel(models[i], options[i], graph); });
+    }));
   }
-  PTERON_RETURN_IF_ERROR(Catch([&] { DealSamples(imported, options); }));
+  if (std::ranges::all_of(outcomes, &absl::Status::ok)) {
+    PTERON_RETURN_IF_ERROR(Catch([&] { DealSamples(imported, options); }));
+  } else {
+    for (ConvertOptions& own : options) own.calibrate.clear();
+  }
 
+  // The sound models go on after another has failed, so that their obstacles show too.
   std::vector<schema::Method>& methods = output_.program().methods;
+  Obstacles obstacles;
   for (size_t i = 0; i < models.size(); ++i) {
     options_ = options[i];
-    PTERON_RETURN_IF_ERROR(At(place_of(i), Catch([&] {
-                                methods.push_back(MethodOf(*graphs[i], models[i].method, true));
-                              })));
+    if (outcomes[i].ok()) {
+      obstacles.Try(place_of(i),
+                    [&] { methods.push_back(MethodOf(*graphs[i], models[i].method, true)); });
+    } else {
+      obstacles.Add(place_of(i), WithBackendsObstacles(outcomes[i], *graphs[i], options_.backend));
+    }
     graphs[i].reset();
   }
+  PTERON_RETURN_IF_ERROR(models.size() > 1 ? obstacles.status()
+                                           : At(Printable(models[0].path), obstacles.status()));
   std::vector<schema::Method*> sharing;
   for (schema::Method& method : methods) sharing.push_back(&method);
   ShareBuffers(sharing);
@@ -113,10 +134,14 @@ absl::Status Conversion::AddProgram(const ProgramFile& file, const ExternalData&
   PTERON_REQUIRE(options_.last_positions.empty() || has_forward || !output_.shares_weights,
                  file.name, ": --last needs a method 'forward', or only one method");
   std::map<std::string, schema::Method> converted;
+  Obstacles obstacles;
   for (const schema::Method& method : file.methods) {
     if (IsMetadata(method)) continue;
     const std::string place = Text(file.name, ": method ", Quoted(method.name));
-    PTERON_RETURN_IF_ERROR(At(place, stock::CheckRunnable(file, method, data)));
+    if (const absl::Status runnable = stock::CheckRunnable(file, method, data); !runnable.ok()) {
+      obstacles.Add(place, runnable);
+      continue;
+    }
     const absl::Status status = Catch([&] {
       if (IsNativeMethod(method)) Refuse("it is already native");
       Graph graph;
@@ -126,10 +151,13 @@ absl::Status Conversion::AddProgram(const ProgramFile& file, const ExternalData&
       converted[method.name] = MethodOf(graph, method.name, is_main);
     });
     if (status.ok()) continue;
-    if (options_.backend != Backend::kNative || quantizes() || !options_.last_positions.empty())
-      return At(place, status);
-    report_.warnings.push_back(Text(place, " is kept as it is: ", MessageOf(status)));
+    if (options_.backend != Backend::kNative || quantizes() || !options_.last_positions.empty()) {
+      obstacles.Add(place, status);
+    } else {
+      report_.warnings.push_back(Text(place, " is kept as it is: ", MessageOf(status)));
+    }
   }
+  PTERON_RETURN_IF_ERROR(obstacles.status());
   std::vector<schema::Method*> methods;
   for (auto& [name, method] : converted) methods.push_back(&method);
   ShareBuffers(methods);

@@ -323,14 +323,21 @@ absl::Status Interpreter::PlanStage(size_t index) {
   return absl::OkStatus();
 }
 
+void Interpreter::Describe(const BoundStep& bound, OperatorProfile& entry) {
+  entry.name = bound.step->name();
+  entry.origin = bound.step->origin;
+  if (!bound.outputs.empty()) entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
+}
+
 absl::Status Interpreter::RunStep(BoundStep& bound) {
-  std::optional<ProfileTimer> timer;
-  if (context_.profile) {
-    bound.totals.flops += bound.planned->Flops();
-    bound.totals.bytes += bound.planned->BytesMoved();
-    timer.emplace(bound.totals);
-  }
-  return bound.planned->Run(context_.team, context_.scratch.span(), &context_.random);
+  const auto run = [&] {
+    return bound.planned->Run(context_.team, context_.scratch.span(), &context_.random);
+  };
+  if (!context_.profile) return run();
+  bound.totals.flops += bound.planned->Flops();
+  bound.totals.bytes += bound.planned->BytesMoved();
+  return context_.Profile(bound.totals, run,
+                          [&](OperatorProfile& entry) { Describe(bound, entry); });
 }
 
 absl::Status Interpreter::ShowArguments(const Plan::Step& step) const {
@@ -376,12 +383,7 @@ absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const Ten
 void Interpreter::AppendProfile(std::vector<OperatorProfile>& profile) const {
   for (const StageState& stage : stages_) {
     for (const BoundStep& bound : stage.steps) {
-      if (bound.totals.calls == 0) continue;
-      OperatorProfile& entry = profile.emplace_back(bound.totals);
-      entry.name = bound.step->name();
-      entry.origin = bound.step->origin;
-      if (!bound.outputs.empty())
-        entry.result = Text(bound.outputs[0]->dtype, bound.outputs[0]->shape);
+      if (bound.totals.calls > 0) Describe(bound, profile.emplace_back(bound.totals));
     }
   }
 }

@@ -89,6 +89,7 @@ class Interpreter final : public Runner {
   absl::Status PlaceTensors(size_t index);
   absl::Status PointTensors(size_t index);
   absl::Status RunBlock(uint32_t block);
+  static void Describe(const BoundStep& bound, OperatorProfile& entry);
   absl::Status RunStep(BoundStep& bound);
   absl::Status ShowArguments(const Plan::Step& step) const;
 

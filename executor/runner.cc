@@ -70,6 +70,21 @@ absl::Status RunContext::Cancellation() {
   return MakeError(absl::StatusCode::kCancelled, {"the run was cancelled"});
 }
 
+absl::Status RunContext::Profile(OperatorProfile& totals, absl::FunctionRef<absl::Status()> call,
+                                 absl::FunctionRef<void(OperatorProfile&)> describe) const {
+  const auto start = std::chrono::steady_clock::now();
+  absl::Status status = call();
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  totals.seconds += taken.count();
+  totals.calls += 1;
+  if (trace_) {
+    OperatorProfile entry{.result = totals.result, .calls = 1, .seconds = taken.count()};
+    describe(entry);
+    trace_(entry, start);
+  }
+  return status;
+}
+
 absl::Status RunContext::CountIteration() {
   if (cancelled()) return Cancellation();
   if (++iterations_ <= iteration_limit_) return absl::OkStatus();

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/pages.h"
 #include "base/tensor.h"
 #include "executor/byte_ranges.h"
@@ -26,6 +27,7 @@ class RunContext {
         random(options.seed),
         team(threads),
         profile(options.profile),
+        trace_(options.trace),
         memory_limit_(options.memory_limit),
         iteration_limit_(options.iteration_limit) {}
 
@@ -52,6 +54,9 @@ class RunContext {
   static absl::Status Cancellation();
   // For each pass through a loop. Fails at the limit, or if the run is cancelled.
   absl::Status CountIteration();
+  // Makes a call, and adds it and its time to `totals`. For a trace, `describe` names an entry.
+  absl::Status Profile(OperatorProfile& totals, absl::FunctionRef<absl::Status()> call,
+                       absl::FunctionRef<void(OperatorProfile&)> describe) const;
 
   // One operator runs at a time, and so does one delegate, so they all share these.
   Pages scratch;
@@ -69,6 +74,7 @@ class RunContext {
  private:
   absl::Status CheckRoomFor(int64_t more) const;
 
+  decltype(SessionOptions::trace) trace_;
   int64_t memory_limit_;
   int64_t iteration_limit_;
   int64_t reserved_ = 0;
@@ -99,23 +105,6 @@ class RunnableMethod {
   virtual Signature MakeSignature(const std::string& name) const = 0;
   // The method and the context must outlive the result.
   virtual std::unique_ptr<Runner> NewRunner(RunContext& context) const = 0;
-};
-
-// Adds its lifetime, and one call, to a profile entry.
-class ProfileTimer {
- public:
-  explicit ProfileTimer(OperatorProfile& totals) : totals_(totals) {}
-  ProfileTimer(const ProfileTimer&) = delete;
-  ProfileTimer& operator=(const ProfileTimer&) = delete;
-  ~ProfileTimer() {
-    totals_.seconds +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-    totals_.calls += 1;
-  }
-
- private:
-  OperatorProfile& totals_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace pteron

@@ -16,6 +16,7 @@ pteron_library(cli
   SOURCES cli/bench_command.cc cli/command_line.cc cli/convert_command.cc cli/flag_values.cc
           cli/inputs.cc cli/inspect_commands.cc cli/repack_command.cc cli/run_command.cc
           cli/convert_report.cc cli/inspect_reports.cc cli/program.cc cli/terminal.cc
+          cli/array_files.cc cli/completion.cc cli/expectations.cc cli/made_up_inputs.cc cli/trace.cc
   PRIVATE pteron_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_executable(pteron cli/main.cc)
 pteron_configure(pteron)

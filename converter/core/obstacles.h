@@ -10,7 +10,8 @@ namespace pteron::converter {
 
 class Obstacles {
  public:
-  // An OK status adds nothing. Places that have the same cause count as one obstacle.
+  // An OK status adds nothing, and a list from status() each of its items. Places that have the
+  // same cause count as one obstacle.
   void Add(std::string_view place, const absl::Status& status);
   // Adds what `step` throws, and returns whether it succeeded.
   bool Try(std::string_view place, absl::FunctionRef<void()> step);

@@ -66,9 +66,7 @@ class InstructionRunner final : public Runner {
           delegates_[instruction.target].runner->AppendProfile(profile);
           continue;
         }
-        OperatorProfile& entry = profile.emplace_back(totals_[chain][i]);
-        entry.name = NameOf(instruction);
-        entry.origin = Text("instruction ", i);
+        Describe(instruction, i, profile.emplace_back(totals_[chain][i]));
       }
     }
   }
@@ -87,6 +85,11 @@ class InstructionRunner final : public Runner {
     return instruction.kind == Instruction::Kind::kDelegateCall
                ? method_.delegates[instruction.target].backend
                : "jump";
+  }
+
+  void Describe(const Instruction& instruction, size_t position, OperatorProfile& entry) const {
+    entry.name = NameOf(instruction);
+    entry.origin = Text("instruction ", position);
   }
 
   // An input may be a result of the last run, which copying another input in could overwrite.
@@ -156,8 +159,6 @@ class InstructionRunner final : public Runner {
   }
 
   absl::Status Call(const Instruction& call, OperatorProfile& totals) {
-    std::optional<ProfileTimer> timer;
-    if (context_.profile) timer.emplace(totals);
     if (call.kind == Instruction::Kind::kDelegateCall) {
       return CallCustom(delegates_[call.target].call, call.arguments, values_, context_);
     }
@@ -177,7 +178,10 @@ class InstructionRunner final : public Runner {
       if (!stays && std::exchange(next, target) > target) return context_.CountIteration();
     } else if (instruction.kind != Instruction::Kind::kFree) {
       // A free only forgets a pointer, which need not be done.
-      return Call(instruction, totals);
+      if (!context_.profile) return Call(instruction, totals);
+      return context_.Profile(
+          totals, [&] { return Call(instruction, totals); },
+          [&](OperatorProfile& entry) { Describe(instruction, next - 1, entry); });
     }
     return absl::OkStatus();
   }

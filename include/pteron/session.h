@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <memory>
@@ -19,6 +21,17 @@
 #include "pteron/thread_pool.h"
 
 namespace pteron {
+
+// Totals over all runs so far.
+struct OperatorProfile {
+  std::string name;
+  std::string origin;  // the node of the source model
+  std::string result;  // the type and shape of its first output
+  int64_t calls = 0;
+  double seconds = 0;
+  double flops = 0;  // of matrix products and convolutions only
+  double bytes = 0;  // that it reads of its operands, and of its results
+};
 
 struct SessionOptions {
   // Empty means "forward", or the only method.
@@ -41,6 +54,9 @@ struct SessionOptions {
   // To share with other sessions, such as those of the program's other methods. Without one, the
   // session has its own.
   std::shared_ptr<State> state;
+  // With `profile`: is told of each call of an operator when that has ended, on the thread that
+  // runs the session. The entry has the time of this one call, and no `flops` or `bytes`.
+  std::function<void(const OperatorProfile&, std::chrono::steady_clock::time_point start)> trace;
 };
 
 struct RunOptions {
@@ -49,17 +65,6 @@ struct RunOptions {
   std::span<const std::span<std::byte>> outputs;
   // Any thread may set this, and the run then ends with kCancelled before its next operator.
   const std::atomic<bool>* cancel = nullptr;
-};
-
-// Totals over all runs so far.
-struct OperatorProfile {
-  std::string name;
-  std::string origin;  // the node of the source model
-  std::string result;  // the type and shape of its first output
-  int64_t calls = 0;
-  double seconds = 0;
-  double flops = 0;  // of matrix products and convolutions only
-  double bytes = 0;  // that it reads of its operands, and of its results
 };
 
 // The memory and the threads for running one method. Use it from one thread at a time; any number

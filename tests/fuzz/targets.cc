@@ -7,8 +7,10 @@
 #include "converter/backends/native/lower.h"
 #include "converter/backends/stock/backend.h"
 #include "converter/core/error.h"
+#include "converter/import/arrays/literal.h"
 #include "converter/import/arrays/npz.h"
 #include "converter/import/onnx/import.h"
+#include "converter/import/onnx/lone_tensor.h"
 #include "converter/import/pte/lift.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/store_caches.h"
@@ -122,6 +124,14 @@ bool ParseShape(Bytes bytes) {
   return expr.ok() && !ToString(*expr).empty();
 }
 
+bool ParseLiteral(Bytes bytes) {
+  constexpr DType kTypes[] = {DType::kFloat16, DType::kInt8, DType::kUInt64, DType::kBool};
+  const TensorSpec spec{"", kTypes[bytes.size() % 4], std::vector<Dimension>(bytes.size() % 5)};
+  const absl::StatusOr<converter::Array> array = converter::ParseLiteral(AsText(bytes), spec);
+  if (array.ok() && array->view().byte_size() != array->bytes.size()) std::abort();
+  return array.ok();
+}
+
 constexpr FuzzTarget kTargets[] = {
     {"inspect", Inspect},  // .pte with its native and XNNPACK blobs, .ptd, safetensors and GGUF
     {"run", LoadAndRun},
@@ -129,6 +139,8 @@ constexpr FuzzTarget kTargets[] = {
     {"onnx", ImportOnnx},
     {"npy", [](Bytes bytes) { return converter::ParseNpy(Copy(bytes).bytes).ok(); }},
     {"npz", [](Bytes bytes) { return converter::ParseNpz(Copy(bytes)).ok(); }},
+    {"tensor", [](Bytes bytes) { return converter::onnx::ReadLoneTensor(Copy(bytes)).ok(); }},
+    {"literal", ParseLiteral},
     {"state", [](Bytes bytes) { return DecodeState(Copy(bytes).bytes).ok(); }},
     {"shape", ParseShape},
     {"kernel", CallKernel},

@@ -4,11 +4,13 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
+#include "cord/atomic_file.h"
 #include "kernels/simd/simd.h"
 #include "pteron/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
+#include "tools/cli/trace.h"
 #include "tools/json_writer.h"
 #include "tools/table.h"
 
@@ -24,7 +26,8 @@ struct Measurement {
   ThreadCount threads;
   std::optional<int64_t> private_bytes;
   int64_t arena_bytes = 0;
-  std::vector<std::string> inputs;
+  std::vector<converter::Array> arrays;
+  std::vector<std::string> inputs;  // their types
   std::vector<OperatorProfile> profile;
 
   double median_ms() const {
@@ -52,10 +55,10 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
   result.threads = session.threads();
 
   const int64_t before_inputs = AnonymousBytes().value_or(0);
-  PTERON_ASSIGN_OR_RETURN(const auto arrays, flags.inputs.empty()
-                                                 ? MakeUpInputs(session.signature(), attempt)
-                                                 : ReadInputs(session.signature(), flags.inputs));
-  const std::vector<TensorView> inputs = ViewsOf(arrays);
+  PTERON_ASSIGN_OR_RETURN(
+      result.arrays, flags.inputs.empty() ? MakeUpInputs(session.signature(), flags.sizes, attempt)
+                                          : ReadInputs(session.signature(), flags.inputs));
+  const std::vector<TensorView> inputs = ViewsOf(result.arrays);
   const int64_t input_bytes = AnonymousBytes().value_or(0) - before_inputs;
   for (const TensorView& input : inputs) result.inputs.push_back(Text(input.dtype, input.shape));
 
@@ -83,6 +86,31 @@ absl::StatusOr<Measurement> MeasureWithAnyInputs(const BenchFlags& flags) {
     if (absl::StatusOr<Measurement> other = Measure(flags, attempt); other.ok()) return other;
   }
   return first;
+}
+
+// From a session of its own, since noting each operator would slow the runs that are timed.
+absl::Status WriteTrace(const BenchFlags& flags, const Measurement& measured) {
+  constexpr size_t kMostRuns = 5;  // after the first
+  using Clock = std::chrono::steady_clock;
+  Trace trace;
+  Trace::Time start = Clock::now();
+  PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(flags.file, flags.open_options()));
+  PTERON_ASSIGN_OR_RETURN(
+      Session session,
+      Session::Create(program, {.method = flags.method,
+                                .threads = flags.threads,
+                                .profile = true,
+                                .trace = std::bind_front(&Trace::AddOperator, &trace)}));
+  trace.AddPhase("load", start);
+  const std::vector<TensorView> inputs = ViewsOf(measured.arrays);
+  for (size_t run = 0; run <= std::min(measured.runs_ms.size(), kMostRuns) && !trace.is_full();
+       ++run) {
+    start = Clock::now();
+    PTERON_RETURN_IF_ERROR(TimeRun(session, inputs).status());
+    trace.AddPhase(run == 0 ? "first run" : "run", start);
+  }
+  if (trace.is_full()) Note("the trace is full, and lacks the later operators");
+  return WriteFile(flags.trace, Rope::Copy(AsBytes(trace.Json(flags.file))));
 }
 
 double BillionsPerSecond(double amount, double seconds) {
@@ -179,7 +207,9 @@ Outcome BenchCommand(const BenchFlags& flags) {
     return Invalid("there is no instruction set ", Quoted(flags.simd), " here, only ",
                    Join(std::vector<std::string>(names.begin(), names.end())));
   }
+  PTERON_RETURN_IF_ERROR(flags.CheckSpares(flags.trace));
   PTERON_ASSIGN_OR_RETURN(const Measurement measurement, MeasureWithAnyInputs(flags));
+  if (!flags.trace.empty()) PTERON_RETURN_IF_ERROR(WriteTrace(flags, measurement));
   Print(flags.json ? AsJson(measurement, flags.profile) : AsText(measurement));
   return Answer::kYes;
 }

@@ -8,6 +8,7 @@
 #include "pteron/thread_pool.h"
 #include "pteron/version.h"
 #include "serializer/program_writer.h"
+#include "tools/cli/completion.h"
 #include "tools/cli/flag_values.h"
 #include "tools/cli/terminal.h"
 
@@ -148,9 +149,9 @@ void AddConvert(CLI::App& program, Command& chosen) {
              "The thread count to record in the header (default 0: choose at load)");
   AddAlignment(app, flags.options.alignment, "Segment alignment, a power of two (default 128)");
   AddParsed(app, "--dim", "NAME=N|NAME=MIN:MAX", "Fix or bound a named dimension",
-            [&flags](const std::string& text) { return AddDim(text, flags.options); });
+            [&flags](const std::string& text) { return AddDim(text, flags.options.dims); });
   AddParsed(app, "--shape", "INPUT=1,3,224,224", "Fix the whole shape of an input",
-            [&flags](const std::string& text) { return AddShape(text, flags.options); });
+            [&flags](const std::string& text) { return AddShape(text, flags.options.shapes); });
   AddList(app, "--const", "INPUT=FILE.npy", flags.constants, "Turn an input into a constant");
   AddParsed(app, "--state", "OUTPUT=INPUT",
             "Keep an output for the next run's input; each * stands for the same text",
@@ -176,18 +177,31 @@ void AddExecutionFlags(CLI::App& app, ExecutionFlags& flags) {
   AddText(app, "file", "FILE", flags.file, "The program")->required();
   AddText(app, "--method", "NAME", flags.method, "The method (default: forward, or the only one)");
   AddList(app, "--data", "FILE.ptd", flags.data, "A file with the program's external tensors");
-  AddList(app, "-i,--input", "[INPUT=]FILE.npy", flags.inputs, "An input, by name or in order");
+  AddList(app, "-i,--input", "[INPUT=]VALUE", flags.inputs,
+          "An input as .npy or a literal, or several as .npz or a test_data_set folder");
   AddThreads(app, flags.threads, "Threads to use, in place of the header's count");
 }
 
 void AddRun(CLI::App& program, Command& chosen) {
-  const auto command = AddCommand(program, "run", "Run a program on .npy inputs",
-                                  "  pteron run model.pte -i image.npy\n"
-                                  "  pteron run model.pte -i ids=a.npy -i mask=b.npy -o results",
-                                  RunCommand, chosen);
+  const auto command =
+      AddCommand(program, "run", "Run a program, and save or check its outputs",
+                 "  pteron run model.pte -i image.npy\n"
+                 "  pteron run model.pte -i ids=a.npy -i mask=b.npy -o results\n"
+                 "  pteron run model.pte -i ids=[[101,2023,102]] -i start=0 --save outputs.npz\n"
+                 "  pteron run model.pte -i inputs.npz --expect outputs.npz --tolerance 1e-3",
+                 RunCommand, chosen);
   AddExecutionFlags(command.app, command.flags);
   AddText(command.app, "-o,--output", "DIR", command.flags.output_folder,
           "Write DIR/output_0.npy and so on, in place of a summary");
+  AddText(command.app, "--save", "OUT.npz", command.flags.save, "Write the outputs by their names");
+  CLI::Option* expect = AddText(command.app, "--expect", "OUTPUTS.npz", command.flags.expect,
+                                "Compare the outputs with these, and end with 1 if one is off");
+  AddParsed(command.app, "--tolerance", "T",
+            "The error allowed, as a share of an output's largest value (default 1e-4)",
+            [&tolerance = command.flags.tolerance](const std::string& text) {
+              return SetTolerance(text, tolerance);
+            })
+      ->needs(expect);
   AddNumber(command.app, "--seed", "N", 0, std::numeric_limits<int64_t>::max(),
             "Make the program's random numbers repeatable",
             [&seed = command.flags.seed](int64_t value) {
@@ -199,8 +213,23 @@ void AddRun(CLI::App& program, Command& chosen) {
 void AddBench(CLI::App& program, Command& chosen) {
   const auto command =
       AddCommand(program, "bench", "Time a program's load and runs; inputs are made up if absent",
-                 "  pteron bench model.pte --threads 2 --profile", BenchCommand, chosen);
+                 "  pteron bench model.pte --threads 2 --profile\n"
+                 "  pteron bench model.pte --dim batch=8 --dim length=128 --trace trace.json",
+                 BenchCommand, chosen);
   AddExecutionFlags(command.app, command.flags);
+  WantedSizes& sizes = command.flags.sizes;
+  AddParsed(command.app, "--dim", "NAME=N", "The size of a dimension, for inputs that are made up",
+            [&sizes](const std::string& text) {
+              PTERON_REQUIRE(text.find(':', text.rfind('=')) == std::string::npos,
+                             "expected NAME=N, not ", Quoted(text));
+              return AddDim(text, sizes.dims);
+            })
+      ->excludes("--input");
+  AddParsed(command.app, "--shape", "INPUT=1,3,224,224", "The shape of an input that is made up",
+            [&sizes](const std::string& text) { return AddShape(text, sizes.shapes); })
+      ->excludes("--input");
+  AddText(command.app, "--trace", "OUT.json", command.flags.trace,
+          "Write a timeline of a few more runs, for ui.perfetto.dev");
   AddNumber(command.app, "--runs", "N", 1, 100'000'000,
             "Timed runs after the first (default: about a second's worth)",
             StoreIn(command.flags.runs));
@@ -305,6 +334,25 @@ Command Printing(std::string text) {
   };
 }
 
+// The words are the parser's own, so they cannot fall behind it.
+void AddCompletion(CLI::App& program, Command& chosen) {
+  const auto choose = [&](const std::string& shell) {
+    std::vector<CommandWords> commands;
+    for (const CLI::App* app : std::as_const(program).get_subcommands({})) {
+      CommandWords& words = commands.emplace_back(CommandWords{app->get_name()});
+      for (const CLI::Option* option : app->get_options()) {
+        for (const std::string& name : option->get_lnames()) words.flags.push_back("--" + name);
+      }
+    }
+    chosen = Printing(CompletionScript(shell, commands));
+  };
+  program.add_subcommand("completion", "Print a script that makes a shell complete pteron's flags")
+      ->footer("Examples:\n  eval \"$(pteron completion bash)\"")
+      ->add_option_function<std::string>("shell", choose, "The shell")
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}))
+      ->required();
+}
+
 }  // namespace
 
 absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
@@ -316,8 +364,8 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   program.get_formatter()->column_width(34);
   program.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add :
-       {AddConvert, AddRun, AddBench, AddDump, AddVerify, AddDiff, AddRepack, AddExtract}) {
+  for (const auto add : {AddConvert, AddRun, AddBench, AddDump, AddVerify, AddDiff, AddRepack,
+                         AddExtract, AddCompletion}) {
     add(program, chosen);
   }
   try {

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "pteron/convert.h"
 #include "pteron/repack.h"
+#include "tools/cli/inputs.h"
 #include "tools/inspect/targets.h"
 
 namespace pteron::cli {
@@ -32,14 +33,19 @@ struct ExecutionFlags {
   std::string file;
   std::string method;
   std::vector<std::string> data;
-  std::vector<std::string> inputs;  // [INPUT=]FILE.npy
+  std::vector<std::string> inputs;  // as ReadInputs takes them
   int threads = 0;
 
   OpenOptions open_options() const { return {.data = {data.begin(), data.end()}}; }
+  // Fails if writing `output` would replace one of these files.
+  absl::Status CheckSpares(const std::string& output) const;
 };
 
 struct RunFlags : ExecutionFlags {
   std::string output_folder;
+  std::string save;
+  std::string expect;
+  double tolerance = 1e-4;
   std::optional<uint64_t> seed;
 };
 Outcome RunCommand(const RunFlags& flags);
@@ -47,6 +53,8 @@ Outcome RunCommand(const RunFlags& flags);
 struct BenchFlags : ExecutionFlags {
   int runs = 0;  // 0: as many as take about a second
   std::string simd;
+  WantedSizes sizes;
+  std::string trace;
   bool profile = false;
   bool json = false;
 };

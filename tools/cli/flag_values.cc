@@ -1,9 +1,11 @@
 #include "tools/cli/flag_values.h"
 
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/numbers.h"
 #include "base/status.h"
 
 namespace pteron::cli {
@@ -92,21 +94,21 @@ absl::Status AddAttachment(const std::string& text, std::map<std::string, Source
   return absl::OkStatus();
 }
 
-absl::Status AddDim(const std::string& text, ConvertOptions& options) {
+absl::Status AddDim(const std::string& text, std::map<std::string, DimRange>& dims) {
   const std::optional<NamedSizes> dim = ParseNamedSizes(text, ':');
   PTERON_REQUIRE(dim && (dim->sizes.size() == 1 || dim->sizes.size() == 2),
                  "expected NAME=N or NAME=MIN:MAX, not ", Quoted(text));
   const DimRange range{dim->sizes.front(), dim->sizes.back()};
   PTERON_REQUIRE(range.min <= range.max, "MIN is above MAX in ", Quoted(text));
-  PTERON_REQUIRE(options.dims.emplace(dim->name, range).second, Quoted(dim->name),
-                 " is given twice");
+  PTERON_REQUIRE(dims.emplace(dim->name, range).second, Quoted(dim->name), " is given twice");
   return absl::OkStatus();
 }
 
-absl::Status AddShape(const std::string& text, ConvertOptions& options) {
+absl::Status AddShape(const std::string& text,
+                      std::map<std::string, std::vector<int64_t>>& shapes) {
   const std::optional<NamedSizes> shape = ParseNamedSizes(text, ',');
   PTERON_REQUIRE(shape, "expected a name and sizes, as in INPUT=1,3,224,224, not ", Quoted(text));
-  PTERON_REQUIRE(options.shapes.emplace(shape->name, shape->sizes).second, Quoted(shape->name),
+  PTERON_REQUIRE(shapes.emplace(shape->name, shape->sizes).second, Quoted(shape->name),
                  " is given twice");
   return absl::OkStatus();
 }
@@ -116,6 +118,12 @@ absl::Status AddState(const std::string& text, ConvertOptions& options) {
   PTERON_REQUIRE(equals != std::string::npos && equals > 0 && equals + 1 < text.size(),
                  "expected OUTPUT=INPUT, as in 'present.*=past_key_values.*', not ", Quoted(text));
   options.states.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  return absl::OkStatus();
+}
+
+absl::Status SetTolerance(const std::string& text, double& tolerance) {
+  PTERON_REQUIRE(absl::SimpleAtod(text, &tolerance) && std::isfinite(tolerance) && tolerance >= 0,
+                 "expected a number such as 0.01 or 1e-4, not ", Quoted(text));
   return absl::OkStatus();
 }
 

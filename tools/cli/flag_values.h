@@ -20,12 +20,14 @@ absl::Status SetModels(const std::vector<std::string>& arguments, std::string& p
 absl::Status AddAttachment(const std::string& text, std::map<std::string, Source>& attachments);
 
 // "NAME=N" or "NAME=MIN:MAX".
-absl::Status AddDim(const std::string& text, ConvertOptions& options);
+absl::Status AddDim(const std::string& text, std::map<std::string, DimRange>& dims);
 // "INPUT=1,3,224,224", or "INPUT=" for a scalar.
-absl::Status AddShape(const std::string& text, ConvertOptions& options);
+absl::Status AddShape(const std::string& text, std::map<std::string, std::vector<int64_t>>& shapes);
 // "OUTPUT=INPUT".
 absl::Status AddState(const std::string& text, ConvertOptions& options);
 
+// A finite number that is not negative.
+absl::Status SetTolerance(const std::string& text, double& tolerance);
 absl::Status SetCacheType(const std::string& text, ConvertOptions& options);
 absl::Status SetBackend(const std::string& text, ConvertOptions& options);
 absl::Status SetQuantization(const std::string& text, ConvertOptions& options);

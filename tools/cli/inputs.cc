@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
-#include <random>
 
 #include "base/cast.h"
 #include "base/dtype.h"
 #include "base/status.h"
+#include "converter/import/arrays/literal.h"
 #include "converter/import/arrays/npz.h"
+#include "tools/cli/array_files.h"
 #include "tools/cli/terminal.h"
 
 namespace pteron::cli {
@@ -32,86 +32,109 @@ const TensorSpec* NamedInput(const Signature& signature, const std::string& argu
   return best_rank.first || !std::filesystem::exists(argument, absent) ? best : nullptr;
 }
 
-// The path for each input.
-absl::StatusOr<std::vector<std::string>> MatchArguments(const Signature& signature,
-                                                        const std::vector<std::string>& arguments) {
-  std::vector<std::string> paths(signature.inputs.size());
-  std::vector<std::string> unnamed;
-  for (const std::string& argument : arguments) {
-    const TensorSpec* const spec = NamedInput(signature, argument);
-    if (spec == nullptr) {
-      const size_t equals = argument.find('=');
-      std::error_code absent;
-      PTERON_REQUIRE(equals == std::string::npos || std::filesystem::exists(argument, absent),
-                     "there is no input ", Quoted(argument.substr(0, equals)), ": ",
-                     ListInputs(signature));
-      unnamed.push_back(argument);
-      continue;
-    }
-    std::string& path = paths[spec - signature.inputs.data()];
-    PTERON_REQUIRE(path.empty(), "input ", Quoted(spec->name), " is given twice");
-    path = argument.substr(spec->name.size() + 1);
-  }
-  PTERON_REQUIRE(arguments.size() == paths.size(), "-i gives ", Counted(arguments.size(), "input"),
-                 ", but ", ListInputs(signature));
-  auto next = unnamed.begin();
-  for (std::string& path : paths) {
-    if (path.empty() && next != unnamed.end()) path = *next++;
-  }
-  return paths;
+bool IsTyped(const std::string& text) {
+  std::error_code absent;
+  return !std::filesystem::exists(text, absent) && converter::IsLiteral(text);
 }
 
-absl::StatusOr<Array> ReadInput(const TensorSpec& spec, const std::string& path) {
-  PTERON_ASSIGN_OR_RETURN(Array array, converter::ReadNpy(path));
-  if (array.dtype == spec.dtype) return array;
-  const std::string place = Text(Printable(path), ": input ", Quoted(spec.name));
-  absl::StatusOr<std::vector<std::byte>> converted = CopyAs(array.view(), spec.dtype);
-  if (!converted.ok()) return At(place, converted.status());
-  Note(Text(place, ": converted from ", array.dtype, " to ", spec.dtype));
-  return Array{spec.dtype, array.shape, *std::move(converted)};
-}
+class InputReader {
+ public:
+  explicit InputReader(const Signature& signature)
+      : signature_(signature), given_(signature.inputs.size()) {}
+
+  absl::Status Add(const std::string& argument) {
+    const TensorSpec* const spec = NamedInput(signature_, argument);
+    const std::string text = argument.substr(spec != nullptr ? spec->name.size() + 1 : 0);
+    std::error_code absent;
+    PTERON_REQUIRE(spec != nullptr || text.find('=') == std::string::npos ||
+                       std::filesystem::exists(text, absent),
+                   "there is no input ", Quoted(text.substr(0, text.find('='))), ": ",
+                   ListInputs(signature_));
+    One one{text};
+    if (!IsTyped(text)) {
+      PTERON_REQUIRE(!text.starts_with("[") || std::filesystem::exists(text, absent), Quoted(text),
+                     " is neither a file nor a list such as [[1,2],[3,4]]");
+      PTERON_ASSIGN_OR_RETURN(ArraySet set, ReadArrays(text, signature_, Role::kInput));
+      if (!set.lone) return AddSet(std::move(set), spec, text);
+      one.read = std::move(set.lone);
+    }
+    if (spec != nullptr) return Give(spec - signature_.inputs.data(), std::move(one));
+    unnamed_.push_back(std::move(one));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Array>> Finish() {
+    std::vector<std::string> missing;
+    auto next = unnamed_.begin();
+    for (size_t i = 0; i < given_.size(); ++i) {
+      if (!given_[i] && next != unnamed_.end()) given_[i] = std::move(*next++);
+      if (!given_[i]) missing.push_back(Quoted(signature_.inputs[i].name));
+    }
+    const size_t count = given_.size() - missing.size() + (unnamed_.end() - next);
+    PTERON_REQUIRE(count == given_.size(), "-i gives ", Counted(count, "input"), ", but ",
+                   ListInputs(signature_),
+                   count == 0 || missing.empty() ? "" : "; it lacks " + Join(missing));
+    std::vector<Array> arrays;
+    for (size_t i = 0; i < given_.size(); ++i) {
+      PTERON_ASSIGN_OR_RETURN(arrays.emplace_back(),
+                              AsInput(std::move(given_[i]).value_or(One()), signature_.inputs[i]));
+    }
+    return arrays;
+  }
+
+ private:
+  // A literal, unless it has been read from a file.
+  struct One {
+    std::string text;
+    std::optional<GivenArray> read;
+  };
+
+  absl::Status Give(size_t position, One one) {
+    PTERON_REQUIRE(!given_[position], "input ", Quoted(signature_.inputs[position].name),
+                   " is given twice");
+    given_[position] = std::move(one);
+    return absl::OkStatus();
+  }
+
+  // With a name before it, a set gives only that input.
+  absl::Status AddSet(ArraySet set, const TensorSpec* only, const std::string& path) {
+    for (size_t i = 0; i < given_.size(); ++i) {
+      if (only != nullptr && only != &signature_.inputs[i]) continue;
+      PTERON_REQUIRE(only == nullptr || set.by_position[i], Printable(path), ": it has no array ",
+                     Quoted(signature_.inputs[i].name));
+      if (set.by_position[i])
+        PTERON_RETURN_IF_ERROR(Give(i, {path, std::move(set.by_position[i])}));
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<Array> AsInput(One one, const TensorSpec& spec) {
+    const std::string place =
+        Text(one.read ? one.read->place : Quoted(one.text), ": input ", Quoted(spec.name));
+    if (!one.read) {
+      absl::StatusOr<Array> typed = converter::ParseLiteral(one.text, spec);
+      return typed.ok() ? std::move(typed) : At(place, typed.status());
+    }
+    Array& array = one.read->array;
+    if (array.dtype == spec.dtype) return std::move(array);
+    absl::StatusOr<std::vector<std::byte>> converted = CopyAs(array.view(), spec.dtype);
+    if (!converted.ok()) return At(place, converted.status());
+    Note(Text(place, ": converted from ", array.dtype, " to ", spec.dtype));
+    return Array{spec.dtype, array.shape, *std::move(converted)};
+  }
+
+  const Signature& signature_;
+  std::vector<std::optional<One>> given_;
+  std::vector<One> unnamed_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::vector<Array>> ReadInputs(const Signature& signature,
                                               const std::vector<std::string>& arguments) {
-  PTERON_ASSIGN_OR_RETURN(const auto paths, MatchArguments(signature, arguments));
-  std::vector<Array> arrays;
-  for (size_t i = 0; i < paths.size(); ++i) {
-    PTERON_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadInput(signature.inputs[i], paths[i]));
-  }
-  return arrays;
-}
-
-absl::StatusOr<std::vector<Array>> MakeUpInputs(const Signature& signature, int attempt) {
-  constexpr int64_t kFreeSizes[kInputAttempts / 2] = {128, 1, 224, 256, 512, 32, 8, 4096};
-  constexpr int64_t kMostBytes = int64_t{1} << 30;
-  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): every benchmark should see the same inputs
-  std::mt19937 random(1);
-  std::uniform_real_distribution<float> uniform(0, 1);
-  std::map<std::string, int64_t> chosen;
-  std::vector<Array> arrays;
-  for (const TensorSpec& spec : signature.inputs) {
-    Array& array = arrays.emplace_back(Array{spec.dtype});
-    for (const Dimension& dim : spec.shape) {
-      const bool is_batch = array.shape.empty() && spec.shape.size() > 1;
-      const int64_t wish = is_batch || attempt % 2 == 1 ? 1 : kFreeSizes[attempt / 2];
-      const int64_t size =
-          array.shape.size() + 1 == spec.shape.size() && !is_batch ? kFreeSizes[attempt / 2] : wish;
-      array.shape.push_back(
-          std::clamp(chosen.try_emplace(dim.text, size).first->second, dim.min, dim.max));
-    }
-    const std::optional<int64_t> size = CheckedByteSize(spec.dtype, array.shape);
-    PTERON_REQUIRE(size && *size <= kMostBytes, "input ", Quoted(spec.name),
-                   " is too large to make up; give it with -i");
-    array.bytes.resize(*size);
-    for (int64_t i = 0; IsArithmetic(spec.dtype) && i < array.view().element_count(); ++i) {
-      // Ones make a full mask, and zeros are always valid indices.
-      const float value = IsFloating(spec.dtype) ? uniform(random) : float(attempt % 2 == 0);
-      StoreAs(spec.dtype, array.bytes.data(), i, value);
-    }
-  }
-  return arrays;
+  InputReader reader(signature);
+  for (const std::string& argument : arguments) PTERON_RETURN_IF_ERROR(reader.Add(argument));
+  return reader.Finish();
 }
 
 std::vector<TensorView> ViewsOf(const std::vector<Array>& arrays) {

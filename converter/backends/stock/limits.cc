@@ -50,7 +50,7 @@ class TensorCheck {
     } else if (!is_told && !std::exchange(has_told_size_, true)) {
       obstacles_.Add(place, Unsupported("the tensor ", value.TypeText(),
                                         " has no bound that stock ExecuTorch can plan for: a size "
-                                        "must stay below ",
+                                        "has 32 bits, so it must stay below ",
                                         kLargestDim, ", and the whole within ",
                                         HumanBytes(kMaxTensorBytes), "; --dim may lower it"));
     }
@@ -81,10 +81,12 @@ void FindStockObstaclesInInputs(const Graph& graph, Obstacles& obstacles) {
   }
   for (const Value& state : inputs.last(graph.states.size())) {
     if (AsInts(state.dims())) continue;
-    obstacles.Add("state " + Quoted(state->name),
-                  Unsupported("it is ", state.TypeText(),
-                              ", and stock ExecuTorch keeps only state of a fixed shape; without "
-                              "--state, the app passes it in and out"));
+    obstacles.Add(
+        "state " + Quoted(state->name),
+        Unsupported(
+            "it is ", state.TypeText(),
+            ", and stock ExecuTorch keeps only state of a fixed shape; --dim "
+            "may fix a size that does not grow, and without --state the app passes it in and out"));
   }
 }
 

@@ -7,6 +7,17 @@
 #include "converter/core/zip_archive.h"
 
 namespace pteron::converter {
+namespace {
+
+std::string List(const std::vector<TensorSpec>& specs, const char* none) {
+  std::vector<std::string> items;
+  items.reserve(specs.size());
+  for (const TensorSpec& spec : specs)
+    items.push_back(Text(Quoted(spec.name), " ", Printable(spec.TypeText())));
+  return items.empty() ? none : Join(items);
+}
+
+}  // namespace
 
 absl::StatusOr<std::map<std::string, Array>> ParseNpz(const SharedBytes& file) {
   PTERON_REQUIRE(HasTag(file.bytes, 0, "PK"),
@@ -28,12 +39,11 @@ absl::StatusOr<std::map<std::string, Array>> ParseNpz(const SharedBytes& file) {
 }
 
 std::string ListInputs(const Signature& signature) {
-  std::vector<std::string> inputs;
-  inputs.reserve(signature.inputs.size());
-  for (const TensorSpec& spec : signature.inputs)
-    inputs.push_back(Text(Quoted(spec.name), " ", Printable(spec.TypeText())));
-  return Text("method ", Quoted(signature.method), " takes ",
-              inputs.empty() ? "no inputs" : Join(inputs));
+  return Text("method ", Quoted(signature.method), " takes ", List(signature.inputs, "no inputs"));
+}
+
+std::string ListOutputs(const Signature& signature) {
+  return Text("method ", Quoted(signature.method), " gives ", List(signature.outputs, "nothing"));
 }
 
 absl::StatusOr<std::vector<Array>> InputsFromNpz(const SharedBytes& file,

@@ -19,5 +19,6 @@ absl::StatusOr<std::vector<Array>> InputsFromNpz(const SharedBytes& file,
 
 // For messages: "method 'forward' takes 'x' float32[n, 3]".
 std::string ListInputs(const Signature& signature);
+std::string ListOutputs(const Signature& signature);
 
 }  // namespace pteron::converter

@@ -38,6 +38,16 @@ SizeGroups GroupSizes(const ModelProto& model, const Frame& frame, TensorReader&
   return status.ok() ? GroupByBroadcasting(trial) : SizeGroups();
 }
 
+// Takes out of `free` what the options say of a state's sizes.
+void FreeSizesOf(const GraphProto& proto, const StatePair& state, const ConvertOptions& options,
+                 ConvertOptions& free) {
+  for (size_t axis = 0; state.input->shape && axis < state.input->shape->size(); ++axis)
+    free.dims.erase(DimName(*state.input, axis, options));
+  const ValueInfoProto& output = proto.outputs[state.output];
+  for (size_t axis = 0; output.shape && axis < output.shape->size(); ++axis)
+    free.dims.erase(std::string((*output.shape)[axis].name));
+}
+
 // A trial shows what becomes of the states' sizes. It leaves those free, since a fixed one could
 // not be seen to grow, unless the model cannot be lowered that way.
 std::vector<StatePair> FindStates(const ModelProto& model, const Frame& frame,
@@ -46,13 +56,7 @@ std::vector<StatePair> FindStates(const ModelProto& model, const Frame& frame,
   std::vector<StatePair> states = FindStatePairs(proto, options, graph.warnings);
   if (states.empty()) return {};
   ConvertOptions free = options;
-  for (const StatePair& state : states) {
-    for (size_t axis = 0; state.input->shape && axis < state.input->shape->size(); ++axis)
-      free.dims.erase(DimName(*state.input, axis, options));
-    const ValueInfoProto& output = proto.outputs[state.output];
-    for (size_t axis = 0; output.shape && axis < output.shape->size(); ++axis)
-      free.dims.erase(std::string((*output.shape)[axis].name));
-  }
+  for (const StatePair& state : states) FreeSizesOf(proto, state, options, free);
   std::optional<Graph> trial;
   const auto lower = [&](const ConvertOptions& with) {
     trial.emplace().swappable_weights = graph.swappable_weights;
@@ -65,21 +69,9 @@ std::vector<StatePair> FindStates(const ModelProto& model, const Frame& frame,
   return states;
 }
 
-}  // namespace
-
-std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
-                                const ConvertOptions& given, Graph& graph) {
-  const ModelProto model = ParseIfOnnx(file.bytes);
-  PTERON_EXPECT(!model.graph->outputs.empty(), "the ONNX model has no outputs");
-  const bool needs_opset = std::ranges::any_of(
-      model.graph->nodes, [](const NodeProto& node) { return node.domain.empty(); });
-  PTERON_EXPECT(model.opset || !needs_opset,
-                "the ONNX model is cut off or incomplete: it names no opset");
-  const Frame frame{model.opset.value_or(kNewestOpset)};
-  TensorReader tensors(file, path);
-  Importer importer(model, tensors, graph);
-  importer.CheckSupported(*model.graph, frame.opset);
-
+void Lower(const ModelProto& model, const Frame& frame, TensorReader& tensors,
+           const ConvertOptions& given, Importer& importer) {
+  Graph& graph = importer.graph();
   ConvertOptions options = given;
   const std::vector<StatePair> states = FindStates(model, frame, tensors, options, graph);
   const SizeGroups groups =
@@ -96,6 +88,50 @@ std::vector<std::string> Import(const SharedBytes& file, const std::string& path
     graph.output_names.emplace_back(output.name);
   }
   JoinStates(states, graph);
+}
+
+// The `first` error, or a list if there are more. The graph is left with just the inputs that can
+// be declared and are no state.
+absl::Status AllObstacles(const ModelProto& model, const Frame& frame, TensorReader& tensors,
+                          const ConvertOptions& given, const absl::Status& first, Graph& graph) {
+  Obstacles obstacles;
+  Importer importer(model, tensors, graph);
+  obstacles.Add("", importer.CheckSupported(*model.graph, frame.opset));
+  std::vector<StatePair> states;
+  obstacles.Try("", [&] { states = FindStatePairs(*model.graph, given, graph.warnings); });
+  ConvertOptions options = given;
+  for (const StatePair& state : states) FreeSizesOf(*model.graph, state, given, options);
+  graph.main = {};
+  graph.states.clear();
+  Scope scope{&frame};
+  obstacles.Try("", [&] {
+    DeclareInputs(
+        *model.graph, options, states, graph, scope, [](size_t) { return 0; }, &obstacles);
+    importer.Survey(*model.graph, scope, obstacles);
+  });
+  std::erase_if(graph.main.inputs,
+                [&](Value input) { return std::ranges::count(scope.states, input) > 0; });
+  return obstacles.size() > 1 ? obstacles.status() : first;
+}
+
+}  // namespace
+
+std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
+                                const ConvertOptions& given, Graph& graph) {
+  const ModelProto model = ParseIfOnnx(file.bytes);
+  PTERON_EXPECT(!model.graph->outputs.empty(), "the ONNX model has no outputs");
+  const bool needs_opset = std::ranges::any_of(
+      model.graph->nodes, [](const NodeProto& node) { return node.domain.empty(); });
+  PTERON_EXPECT(model.opset || !needs_opset,
+                "the ONNX model is cut off or incomplete: it names no opset");
+  const Frame frame{model.opset.value_or(kNewestOpset)};
+  TensorReader tensors(file, path);
+  Importer importer(model, tensors, graph);
+  const absl::Status supported = importer.CheckSupported(*model.graph, frame.opset);
+  const absl::Status status =
+      supported.ok() ? Catch([&] { Lower(model, frame, tensors, given, importer); }) : supported;
+  if (absl::IsResourceExhausted(status)) Check(status);
+  if (!status.ok()) Check(AllObstacles(model, frame, tensors, given, status, graph));
   return tensors.external_paths();
 }
 

@@ -12,7 +12,8 @@
 namespace pteron::converter::onnx {
 
 // Fills an empty graph. Its constants refer to `file`, and to external data beside `path`.
-// Returns the paths of that data.
+// Returns the paths of that data. An error lists all the obstacles that can be found, and leaves
+// the graph the inputs that are sound.
 std::vector<std::string> Import(const SharedBytes& file, const std::string& path,
                                 const ConvertOptions& options, Graph& graph);
 

@@ -91,6 +91,7 @@ void Importer::FindMissing(const GraphProto& proto, int64_t opset, int depth, Mi
       FindMissing(function->body, function->opset.value_or(opset), depth, missing);
     } else if (entry == nullptr) {
       missing[name].push_back(Quoted(node->label()));
+      unsupported_.insert(node);
     }
     for (const AttributeProto& attribute : node->attributes) {
       if (attribute.graph) FindMissing(*attribute.graph, opset, depth, missing);
@@ -98,15 +99,16 @@ void Importer::FindMissing(const GraphProto& proto, int64_t opset, int depth, Mi
       if (entry != nullptr && !entry->Knows(attribute.name) && !attribute.name.starts_with("__")) {
         missing[Text(name, " with the attribute ", Quoted(attribute.name))].push_back(
             Quoted(node->label()));
+        unsupported_.insert(node);
       }
     }
   }
 }
 
-void Importer::CheckSupported(const GraphProto& proto, int64_t opset) {
+absl::Status Importer::CheckSupported(const GraphProto& proto, int64_t opset) {
   Missing missing;
   FindMissing(proto, opset, 0, missing);
-  if (missing.empty()) return;
+  if (missing.empty()) return absl::OkStatus();
   std::string list;
   for (const auto& [name, nodes] : missing) {
     const size_t shown = std::min(nodes.size(), kNodesNamed);
@@ -114,8 +116,8 @@ void Importer::CheckSupported(const GraphProto& proto, int64_t opset) {
                  Join(std::span(nodes).first(shown)),
                  shown < nodes.size() ? Text(" and ", nodes.size() - shown, " more") : "");
   }
-  Refuse("the model has ", Counted(missing.size(), "unsupported operator"), " (opset ", opset,
-         "):", list);
+  return Unsupported("the model has ", Counted(missing.size(), "unsupported operator"), " (opset ",
+                     opset, "):", list);
 }
 
 Value Importer::ConstantOf(const TensorProto& tensor) {
@@ -183,30 +185,43 @@ void Importer::Bind(const NodeProto& node, const Values& results, Scope& scope) 
   }
 }
 
+std::string PlaceOf(const NodeProto& node, const Scope& scope) {
+  return Text("node ", Quoted(node.label()), " (", Printable(node.op_type), ", opset ",
+              scope.frame->opset, ")");
+}
+
+// Gives the outputs of the node's graph if it has taken the `rest` of that along.
+std::optional<Values> Importer::ImportNode(const NodeProto& node, Scope& scope, Remainder rest) {
+  graph_.origin = node.label();
+  Values inputs;
+  try {
+    for (const Name name : node.inputs) inputs.push_back(Find(scope, name));
+    const Context context(*this, scope, node, inputs);
+    if (const FunctionProto* function = FunctionFor(node)) {
+      Bind(node, Call(*function, node, context), scope);
+    } else if (node.op_type != "If") {
+      Bind(node, Lower(*FindOperator(node), node, scope, inputs), scope);
+    } else if (const std::optional<Values> results = LowerIf(context)) {
+      Bind(node, *results, scope);
+    } else {
+      return LowerIfWithRemainder(context, node, rest);
+    }
+  } catch (const Error& error) {
+    throw Error(WithHelpfulFlag(error.status(), inputs));
+  }
+  return std::nullopt;
+}
+
 Values Importer::ImportNodes(Scope& scope, Remainder rest) {
   const Nesting nesting(depth_);
   while (!rest.nodes.empty()) {
     const NodeProto& node = *rest.nodes.front();
     rest.nodes = rest.nodes.subspan(1);
     if (--budget_ < 0) Refuse("its functions and control flow expand to too many nodes");
-    graph_.origin = node.label();
-    Values inputs;
     try {
-      for (const Name name : node.inputs) inputs.push_back(Find(scope, name));
-      const Context context(*this, scope, node, inputs);
-      if (const FunctionProto* function = FunctionFor(node)) {
-        Bind(node, Call(*function, node, context), scope);
-      } else if (node.op_type != "If") {
-        Bind(node, Lower(*FindOperator(node), node, scope, inputs), scope);
-      } else if (const std::optional<Values> results = LowerIf(context)) {
-        Bind(node, *results, scope);
-      } else {
-        return LowerIfWithRemainder(context, node, rest);
-      }
+      if (std::optional<Values> outputs = ImportNode(node, scope, rest)) return *std::move(outputs);
     } catch (const Error& error) {
-      throw Error(At(Text("node ", Quoted(node.label()), " (", Printable(node.op_type), ", opset ",
-                          scope.frame->opset, ")"),
-                     error.status()));
+      throw Error(At(PlaceOf(node, scope), error.status()));
     }
   }
   Values outputs;

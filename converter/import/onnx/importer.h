@@ -5,6 +5,7 @@
 #include <span>
 
 #include "converter/core/hash_tables.h"
+#include "converter/core/obstacles.h"
 #include "converter/import/onnx/context.h"
 #include "converter/import/onnx/tensors.h"
 
@@ -31,8 +32,12 @@ class Importer {
 
   Graph& graph() const { return graph_; }
 
-  // Throws one error that names every operator and attribute that cannot be lowered.
-  void CheckSupported(const GraphProto& proto, int64_t opset);
+  // An error that names every operator and attribute that cannot be lowered. Throws if the model
+  // cannot even be walked.
+  absl::Status CheckSupported(const GraphProto& proto, int64_t opset);
+  // survey.cc. For a model that does not convert, after that check: lowers each node that it can,
+  // and notes why others fail. `scope` holds the inputs, or some of them.
+  void Survey(const GraphProto& proto, Scope& scope, Obstacles& obstacles);
 
   // Lowers a graph into the current block and returns its outputs. `scope` is new, and holds the
   // graph's inputs.
@@ -55,6 +60,7 @@ class Importer {
   void FindMissing(const GraphProto& proto, int64_t opset, int depth, Missing& missing);
   Value Find(const Scope& scope, Name name);
   Values ImportNodes(Scope& scope, Remainder rest);
+  std::optional<Values> ImportNode(const NodeProto& node, Scope& scope, Remainder rest);
   Values Lower(const Operator& entry, const NodeProto& node, const Scope& scope, Values inputs);
   Values Call(const FunctionProto& function, const NodeProto& node, const Context& context);
   static void Bind(const NodeProto& node, const Values& results, Scope& scope);
@@ -64,11 +70,17 @@ class Importer {
   std::map<std::tuple<Name, Name, Name>, const FunctionProto*> functions_;
   std::map<const GraphProto*, std::vector<const NodeProto*>> orders_;
   HashSet<const GraphProto*> checked_;
+  HashSet<const NodeProto*> unsupported_;
   HashSet<Name> transposed_;
   HashMap<const TensorProto*, Value> constants_;
   int64_t budget_ = 0;  // nodes that may still be lowered
   int depth_ = 0;
 };
+
+// "node 'a' (Conv, opset 18)"
+std::string PlaceOf(const NodeProto& node, const Scope& scope);
+// survey.cc. For a refusal that a flag may lift: the same with that flag.
+absl::Status WithHelpfulFlag(const absl::Status& refusal, const Values& operands);
 
 // control_flow.cc. The results of an If, or nothing if its branches give different ranks.
 std::optional<Values> LowerIf(const Context& context);

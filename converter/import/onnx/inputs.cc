@@ -137,10 +137,6 @@ class Declarations {
   std::map<std::tuple<std::string, int64_t, int64_t>, Expr> state_symbols_;
 };
 
-void AtInput(const ValueInfoProto& input, absl::FunctionRef<void()> step) {
-  Check(At("input " + Quoted(input.name), Catch(step)));
-}
-
 }  // namespace
 
 std::string DimName(const ValueInfoProto& input, size_t axis, const ConvertOptions& options) {
@@ -159,7 +155,9 @@ std::set<std::string> FreeDimNames(const ValueInfoProto& input) {
 
 void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
                    std::span<const StatePair> states, Graph& graph, Scope& scope,
-                   absl::FunctionRef<size_t(size_t)> group_of) {
+                   absl::FunctionRef<size_t(size_t)> group_of, Obstacles* obstacles) {
+  Obstacles own;
+  Obstacles& found = obstacles != nullptr ? *obstacles : own;
   // Older exporters list the weights among the inputs. They stay weights unless given a new value.
   HashSet<Name> weights;
   for (const TensorProto& tensor : proto.initializers) weights.insert(tensor.name);
@@ -179,13 +177,13 @@ void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
         dim_names.insert(PositionalName(input, axis));
     }
   }
-  CheckInputOptions(options, input_names, dim_names);
+  found.Try("", [&] { CheckInputOptions(options, input_names, dim_names); });
 
   Declarations declarations(options, graph, group_of);
   for (const ValueInfoProto* input : inputs)
-    AtInput(*input, [&] { declarations.ApplyShape(*input); });
+    found.Try("input " + Quoted(input->name), [&] { declarations.ApplyShape(*input); });
   const auto declare = [&](const ValueInfoProto& input, const StatePair* state) {
-    AtInput(input, [&] {
+    found.Try("input " + Quoted(input.name), [&] {
       const Value value = state != nullptr && state->sizes
                               ? declarations.DeclareState(input, *state->sizes, scope)
                               : declarations.Declare(input);
@@ -198,7 +196,11 @@ void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
   for (const ValueInfoProto* input : inputs) {
     if (!kept.contains(input)) declare(*input, nullptr);
   }
-  for (const StatePair& state : states) declare(*state.input, &state);
+  // A state's sizes may be those of an input that has failed.
+  for (const StatePair& state : states) {
+    if (!state.sizes || found.empty()) declare(*state.input, &state);
+  }
+  Check(own.status());
 }
 
 }  // namespace pteron::converter::onnx

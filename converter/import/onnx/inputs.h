@@ -10,9 +10,10 @@ namespace pteron::converter::onnx {
 // `scope`. An option that names nothing in the model, or contradicts it, is an error.
 // `group_of` is given the number of each free size in turn; namesakes of one group are one symbol.
 // The states come last.
+// With `obstacles`, errors go there, and the inputs that have none are still declared.
 void DeclareInputs(const GraphProto& proto, const ConvertOptions& options,
                    std::span<const StatePair> states, Graph& graph, Scope& scope,
-                   absl::FunctionRef<size_t(size_t)> group_of);
+                   absl::FunctionRef<size_t(size_t)> group_of, Obstacles* obstacles = nullptr);
 
 // The name by which --dim knows a free size of an input. An option that names it by its position
 // parts it from its namesakes.

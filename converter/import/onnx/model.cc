@@ -172,7 +172,7 @@ NodeProto ParseNode(std::string_view message, int depth) {
 
 GraphProto ParseGraph(std::string_view message, int depth) {
   if (depth > kDeepestGraph) Refuse("graphs are nested deeper than the limit of ", kDeepestGraph);
-  GraphProto graph;
+  GraphProto graph{.message = message};
   ForEachField(message, [&](const Field& field) {
     if (field.number == 1) graph.nodes.push_back(ParseNode(field.Text(), depth));
     if (field.number == 5) graph.initializers.push_back(ParseTensor(field.Text()));
@@ -217,6 +217,25 @@ ModelProto ParseModel(std::string_view file) {
     Fail("the ONNX model is damaged: a field after byte ", read, " is not valid protobuf");
   }
   return model;
+}
+
+std::vector<ValueInfoProto> ParseValueInfos(const GraphProto& graph) {
+  std::vector<ValueInfoProto> infos;
+  try {
+    ForEach(graph.message, 13,
+            [&](std::string_view info) { infos.push_back(ParseValueInfo(info)); });
+  } catch (const protozero::exception&) {
+    return infos;
+  }
+  return infos;
+}
+
+TensorProto ParseLoneTensor(std::string_view file) {
+  try {
+    return ParseTensor(file);
+  } catch (const protozero::exception&) {
+    Fail("it is not an ONNX tensor, or is cut off");
+  }
 }
 
 std::map<std::string_view, std::string_view> ParseMetadata(std::string_view file) {

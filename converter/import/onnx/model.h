@@ -67,6 +67,7 @@ struct GraphProto {
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
   bool has_sparse_initializers = false;
+  std::string_view message;  // all of it, for the types of inner values
 };
 
 struct FunctionProto {
@@ -87,6 +88,11 @@ struct ModelProto {
 ModelProto ParseModel(std::string_view file);
 // Only its metadata_props. Of two entries with one key the later counts.
 std::map<std::string_view, std::string_view> ParseMetadata(std::string_view file);
+
+// What a graph says of its inner values, as far as that can be read.
+std::vector<ValueInfoProto> ParseValueInfos(const GraphProto& graph);
+// A TensorProto that is a file of its own.
+TensorProto ParseLoneTensor(std::string_view file);
 
 // The numbers in repeated field `field` of a message, packed or not, as little-endian elements of
 // `width` bytes. If they already lie so in the file, that is returned and `decoded` stays empty.
