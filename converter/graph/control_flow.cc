@@ -9,14 +9,20 @@
 namespace pteron::converter {
 namespace {
 
+// The most that a size of a result can be. The stock backends plan for that.
+using Bound = absl::FunctionRef<int64_t(size_t result, int axis)>;
+
+int64_t Unbounded(size_t /*result*/, int /*axis*/) { return kLargestDim; }
+
 // Types in which an undefined size stands for one that only a run can tell.
-Values WithFreshSymbols(Graph& graph, std::vector<Type> types,
+Values WithFreshSymbols(Graph& graph, std::vector<Type> types, Bound bound,
                         absl::FunctionRef<Values(std::vector<Type>)> make) {
   std::vector<std::vector<int>> fresh(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
     for (int axis = 0; axis < std::ssize(types[i].dims); ++axis) {
       if (types[i].dims[axis].is_defined()) continue;
-      types[i].dims[axis] = graph.NewSymbol("size");
+      types[i].dims[axis] =
+          graph.NewSymbol("size", {0, std::clamp<int64_t>(bound(i, axis), 1, kLargestDim)});
       fresh[i].push_back(axis);
     }
   }
@@ -25,8 +31,8 @@ Values WithFreshSymbols(Graph& graph, std::vector<Type> types,
   return values;
 }
 
-Values AddControlNode(Graph& graph, Node node, std::vector<Type> results) {
-  return WithFreshSymbols(graph, std::move(results), [&](std::vector<Type> types) {
+Values AddControlNode(Graph& graph, Node node, std::vector<Type> results, Bound bound) {
+  return WithFreshSymbols(graph, std::move(results), bound, [&](std::vector<Type> types) {
     return graph.Add(std::move(node), std::move(types)).outputs;
   });
 }
@@ -84,7 +90,10 @@ std::optional<Values> Choose(Value condition, absl::FunctionRef<Values(bool)> lo
   for (size_t i = 0; i < node.blocks[0].outputs.size(); ++i) {
     Generalize(types.emplace_back(node.blocks[0].outputs[i]->type), node.blocks[1].outputs[i]);
   }
-  return AddControlNode(graph, std::move(node), std::move(types));
+  const Values given[] = {node.blocks[0].outputs, node.blocks[1].outputs};
+  return AddControlNode(graph, std::move(node), std::move(types), [&](size_t i, int axis) {
+    return std::max(given[0][i].dim(axis).range().max, given[1][i].dim(axis).range().max);
+  });
 }
 
 Values Repeat(Graph& graph, Value trips, Value condition, const Values& initial, Expr known_trips,
@@ -95,7 +104,7 @@ Values Repeat(Graph& graph, Value trips, Value condition, const Values& initial,
   Block body;
   for (bool changed = true; changed;) {
     body = {.inputs = {graph.NewValue({DType::kInt64, {}}), graph.NewValue({DType::kBool, {}})}};
-    WithFreshSymbols(graph, types, [&](std::vector<Type> fresh) {
+    WithFreshSymbols(graph, types, Unbounded, [&](std::vector<Type> fresh) {
       for (Type& type : fresh) body.inputs.push_back(graph.NewValue(std::move(type)));
       return Values(body.inputs.begin() + 2, body.inputs.end());
     });
@@ -115,10 +124,15 @@ Values Repeat(Graph& graph, Value trips, Value condition, const Values& initial,
     for (const Expr& dim : stacked.dims())
       type.dims.push_back(UsesSymbolsFrom(dim, outer_symbols) ? Expr::Undefined() : dim);
   }
+  const Dims most_trips =
+      trips && !trips.is_swappable() ? KnownElements(trips).value_or(Dims()) : Dims();
   return AddControlNode(
       graph,
       {.kind = Plan::StepKind::kLoop, .arguments = {trips, condition, initial}, .blocks = {body}},
-      std::move(types));
+      std::move(types), [&](size_t i, int axis) {
+        const bool counts_trips = i >= initial.size() && axis == 0 && most_trips.size() == 1;
+        return counts_trips ? most_trips[0].range().max : kLargestDim;
+      });
 }
 
 }  // namespace pteron::converter

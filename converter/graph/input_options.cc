@@ -1,19 +1,21 @@
 #include "converter/graph/input_options.h"
 
 #include "base/cast.h"
+#include "converter/core/obstacles.h"
 
 namespace pteron::converter {
 namespace {
 
 template <typename Map>
-void CheckNames(const Map& given, const HashSet<std::string>& known, std::string_view noun) {
+void CheckNames(const Map& given, const HashSet<std::string>& known, std::string_view noun,
+                Obstacles& obstacles) {
   for (const auto& [name, setting] : given) {
     if (known.contains(name)) continue;
     std::vector<std::string> names;
     for (const std::string& each : known) names.push_back(Quoted(each));
     std::ranges::sort(names);
-    Fail("the model has no ", noun, " ", Quoted(name), "; it has ",
-         names.empty() ? "none" : Join(names));
+    obstacles.Add("", Invalid("the model has no ", noun, " ", Quoted(name), "; it has ",
+                              names.empty() ? "none" : Join(names)));
   }
 }
 
@@ -21,9 +23,11 @@ void CheckNames(const Map& given, const HashSet<std::string>& known, std::string
 
 void CheckInputOptions(const ConvertOptions& options, const HashSet<std::string>& inputs,
                        const HashSet<std::string>& dims) {
-  CheckNames(options.shapes, inputs, "input");
-  CheckNames(options.constants, inputs, "input");
-  CheckNames(options.dims, dims, "free dimension");
+  Obstacles obstacles;
+  CheckNames(options.shapes, inputs, "input", obstacles);
+  CheckNames(options.constants, inputs, "input", obstacles);
+  CheckNames(options.dims, dims, "free dimension", obstacles);
+  Check(obstacles.status());
 }
 
 std::optional<Ints> GivenShape(const ConvertOptions& options, const std::string& input) {

@@ -140,6 +140,6 @@ def test_node_cases(cases, mode, tmp_path):
     if mode == "plain":
         listed = re.findall(r"`(test_\w+)`", (ROOT / "docs/operators.md").read_text())
         assert sorted(each.split(":")[0] for each in results["refused"]) == sorted(listed)
-    # A stock program cannot take a size from an input, as many of these cases do.
+    # A stock program cannot take an unbounded size from an input, as many of these cases do.
     share = 0.99 if mode == "plain" else 0.75 if mode in STOCK else 0.8
     assert len(results["passed"]) >= share * len(cases)

@@ -158,6 +158,38 @@ def test_scan_with_a_loop_and_a_branch_inside(backend, tmp_path):
     check(model, backend, tmp_path, [[normal(n, 8), normal(8)] for n in [5, 1, 6]], "--dim=n=1:6")
 
 
+def test_branches_that_give_different_sizes(backend, tmp_path):
+    model = parse_model(
+        """g (float[n, 8] x, bool a) => (float[?, 8] y, float[?, 8] z) {
+        u = If(a) <then_branch = t () => (float[?, 8] o) { o = Concat<axis = 0>(x, W) },
+                   else_branch = e () => (float[?, 8] o) { o = Relu(x) }>
+        y = MatMul(u, W)
+        z = Concat<axis = 0>(y, x)
+    }""",
+        W=W,
+    )
+    calls = [[normal(n, 8), a] for n, a in [(2, False), (4, True), (1, False), (1, True)]]
+    check(model, backend, tmp_path, calls, "--dim=n=1:4")
+
+
+def test_loop_that_stacks_until_it_is_told_to_stop(backend, tmp_path):
+    model = parse_model(
+        """g (float[8] x, int64 stop) => (float[8] last, float[?, 8] all) {
+            start = Less(none, stop)
+            last, rows = Loop(five, start, x) <body = b (int64 i, bool c, float[8] u)
+                => (bool d, float[8] u2, float[8] row) {
+                j = Add(i, one) d = Less(j, stop) u2 = MatMul(u, W) row = Identity(u)
+            }>
+            all = Erf(rows)
+        }""",
+        W=W,
+        five=5,
+        one=1,
+        none=0,
+    )
+    check(model, backend, tmp_path, [[normal(8), stop] for stop in [3, 9, 0, 1, 5]])
+
+
 def test_slice_whose_ends_are_inputs(backend, tmp_path):
     model = parse_model("""g (float[6, 8] x, int64[2] from, int64[2] to)
         => (float[?, ?] y) { s = Slice(x, from, to) y = Relu(s) }""")
