@@ -3,6 +3,7 @@ pteron_library(converter
     builder.cc conversion.cc convert.cc expression_report.cc import_model.cc method_options.cc
     shared_states.cc
     backends/native/backend.cc backends/native/encode_plan.cc backends/native/lower.cc
+    backends/native/stock_interface.cc
     backends/stock/accurate_totals.cc backends/stock/arena_plan.cc backends/stock/avoid_quirks.cc
     backends/stock/backend.cc backends/stock/decompose.cc backends/stock/decompose_attention.cc
     backends/stock/decompose_grids.cc backends/stock/decompose_resize.cc

@@ -13,6 +13,7 @@ using schema::NumbersOf;
 using schema::SizeOf;
 using schema::TextOf;
 using Kind = kernels::Argument::Kind;
+using Constants = std::span<const std::optional<StoredArgument>>;
 using Strings = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 
 std::vector<std::string> StringsOf(const Strings* strings) {
@@ -51,7 +52,7 @@ absl::StatusOr<Plan::Argument> DecodeArgument(const native::Argument& in) {
 
 class Decoder {
  public:
-  Decoder(Bytes weights, std::span<const std::optional<StoredArgument>> constants)
+  Decoder(Bytes weights, std::optional<Constants> constants)
       : weights_(weights), constants_(constants) {}
 
   absl::StatusOr<Plan> Run(const native::Plan& in) {
@@ -111,13 +112,15 @@ class Decoder {
       return Unsupported("its layout ", in.layout(),
                          " or its kind of storage is unknown to this release of Pteron");
     }
+    const std::optional<int64_t> size = kernels::StoredByteSize(BlankTensor(out));
     std::optional<StoredArgument> bytes;
     if (in.storage() == native::Storage::Blob && in.position() <= weights_.size()) {
       bytes = {weights_.data() + in.position(), weights_.size() - in.position()};
-    } else if (in.storage() == native::Storage::Argument && in.position() < constants_.size()) {
-      bytes = constants_[in.position()];
+    } else if (in.storage() == native::Storage::Argument && !constants_) {
+      bytes = {nullptr, static_cast<uint64_t>(size.value_or(0))};
+    } else if (in.storage() == native::Storage::Argument && in.position() < constants_->size()) {
+      bytes = (*constants_)[in.position()];
     }
-    const std::optional<int64_t> size = kernels::StoredByteSize(BlankTensor(out));
     PTERON_REQUIRE(size && bytes && static_cast<uint64_t>(*size) <= bytes->size, out.dtype,
                    out.sizes, " does not fit in the data at position ", in.position());
     const kernels::WeightFormat& format = kernels::FormatOf(out.layout);
@@ -164,18 +167,23 @@ class Decoder {
   }
 
   Bytes weights_;
-  std::span<const std::optional<StoredArgument>> constants_;
+  std::optional<Constants> constants_;
   std::vector<const kernels::Kernel*> kernels_;
 };
 
-}  // namespace
-
-absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob,
-                                      std::span<const std::optional<StoredArgument>> constants) {
+absl::StatusOr<Plan> Decode(Bytes blob, std::optional<Constants> constants) {
   PTERON_ASSIGN_OR_RETURN(const schema::NativeBlob parts, schema::ParseNativeBlob(blob));
   PTERON_RETURN_IF_ERROR(
       schema::VerifyFlatbuffer<native::Plan>(parts.plan, native::PlanIdentifier()));
   return Decoder(parts.weights, constants).Run(*native::GetPlan(parts.plan.data()));
 }
+
+}  // namespace
+
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob, Constants constants) {
+  return Decode(blob, constants);
+}
+
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob) { return Decode(blob, std::nullopt); }
 
 }  // namespace pteron

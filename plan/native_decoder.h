@@ -20,4 +20,8 @@ struct StoredArgument {
 absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob,
                                       std::span<const std::optional<StoredArgument>> constants);
 
+// For a call whose arguments are not yet known. The constants among them get no address, so the
+// plan can be read but not run.
+absl::StatusOr<Plan> DecodeNativeBlob(Bytes blob);
+
 }  // namespace pteron

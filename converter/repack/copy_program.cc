@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "converter/backends/native/backend.h"
+#include "converter/backends/native/stock_interface.h"
 #include "converter/core/error.h"
 #include "loader/metadata.h"
 #include "loader/xnnpack_blob.h"
@@ -118,6 +119,11 @@ class Copier {
     for (schema::Delegate& delegate : method.delegates) {
       PTERON_RETURN_IF_ERROR(CheckConstants(delegate));
       delegate.blob = program_.AddBlob(Borrow(file_.delegate_blobs[delegate.blob]));
+    }
+    // Release 0.1 wrote no bounds that stock ExecuTorch loads, and planned no memory for it.
+    if (IsNativeMethod(source) && source.arena_sizes.size() <= 1) {
+      const absl::StatusOr<Plan> plan = DecodeNativeMethod(file_, source, nullptr);
+      if (plan.ok()) DescribeForStock(*plan, method);
     }
     return method;
   }

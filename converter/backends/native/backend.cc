@@ -1,34 +1,14 @@
 #include "converter/backends/native/backend.h"
 
 #include "converter/backends/native/encode_plan.h"
+#include "converter/backends/native/stock_interface.h"
 #include "converter/core/error.h"
-#include "converter/graph/graph.h"
 #include "cord/rope_set.h"
 #include "kernels/core/weight_format.h"
 #include "schema/native_header.h"
 
 namespace pteron::converter {
 namespace {
-
-// As near as a stock tensor can come. The exact shape is in the blob.
-schema::Tensor Describe(const Plan& plan, uint32_t index) {
-  const TensorSpec spec = plan.SpecOf(index, "");
-  schema::Tensor tensor{schema::TensorType::RowMajor(spec.dtype, Ints(spec.shape.size()))};
-  tensor.sizes.clear();
-  for (const Dimension& dim : spec.shape) {
-    const bool bounded = dim.is_fixed() || dim.max < kLargestDim;
-    tensor.sizes.push_back(bounded ? dim.max : 1);
-    if (!dim.is_fixed()) {
-      tensor.dynamism = std::max(
-          tensor.dynamism, bounded ? schema::Dynamism::kBounded : schema::Dynamism::kUnbounded);
-    }
-  }
-  if (!CheckedByteSize(tensor.dtype, tensor.sizes)) {
-    tensor.sizes.assign(tensor.sizes.size(), 1);
-    tensor.dynamism = schema::Dynamism::kUnbounded;
-  }
-  return tensor;
-}
 
 Rope MakeBlob(const std::string& plan, const Rope& weights) {
   Rope blob;
@@ -57,9 +37,7 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
   const auto add_argument = [&](schema::Tensor tensor) {
     return call.arguments.emplace_back(method.Add(std::move(tensor)));
   };
-  for (const uint32_t input : std::span(plan.blocks[0].inputs).first(plan.input_count())) {
-    method.inputs.push_back(add_argument(Describe(plan, input)));
-  }
+  for (size_t i = 0; i < plan.input_count(); ++i) method.inputs.push_back(add_argument({}));
 
   RopeSet weights(schema::kWeightAlignment);
   std::vector<ConstantPlace> places(plan.tensors.size());
@@ -77,9 +55,8 @@ schema::Method NativeMethod(const Plan& plan, std::span<const Rope> stored, cons
     places[i].position = add_argument(std::move(tensor));
   }
 
-  for (const uint32_t result : std::span(plan.blocks[0].outputs).first(plan.output_count())) {
-    method.outputs.push_back(add_argument(Describe(plan, result)));
-  }
+  for (size_t i = 0; i < plan.output_count(); ++i) method.outputs.push_back(add_argument({}));
+  DescribeForStock(plan, method);
   method.chains = {{{call}}};
   method.delegates.push_back(
       {std::string(schema::kNativeBackend),
