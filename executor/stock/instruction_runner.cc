@@ -63,7 +63,10 @@ class InstructionRunner final : public Runner {
         if (totals_[chain][i].calls == 0) continue;
         if (instruction.kind == Instruction::Kind::kDelegateCall &&
             delegates_[instruction.target].runner) {
+          const size_t first = profile.size();
           delegates_[instruction.target].runner->AppendProfile(profile);
+          for (OperatorProfile& step : std::span(profile).subspan(first))
+            step.origin += Text(step.origin.empty() ? "" : " of ", "instruction ", i);
           continue;
         }
         Describe(instruction, i, profile.emplace_back(totals_[chain][i]));

@@ -20,6 +20,7 @@ namespace {
 using tools::Fixed;
 
 struct Measurement {
+  std::string method;
   double load_ms = 0;
   double first_run_ms = 0;
   std::vector<double> runs_ms;  // sorted
@@ -53,6 +54,7 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
                                                                      .profile = flags.profile}));
   result.load_ms = watch.Lap();
   result.threads = session.threads();
+  result.method = session.signature().method;
 
   const int64_t before_inputs = AnonymousBytes().value_or(0);
   PTERON_ASSIGN_OR_RETURN(
@@ -175,6 +177,7 @@ std::string AsText(const Measurement& m) {
 std::string AsJson(const Measurement& m, bool with_profile) {
   tools::JsonWriter json;
   json.Object([&] {
+    json.Key("method").Value(m.method);
     json.Key("load_ms").Value(m.load_ms);
     json.Key("first_run_ms").Value(m.first_run_ms);
     json.Key("min_ms").Value(m.runs_ms.front());
