@@ -31,7 +31,7 @@ using DelegateInputs = std::vector<std::vector<uint32_t>>;
 
 // No flag marks a buffer. It is memory that has a first value or a name, or that is read or updated
 // before it is written. Each tensor of the method is wholly inside one buffer, or outside all; and
-// no input is inside. The method is one of `file`, and has passed CheckCalls.
+// no input is inside. The method is one of `file`.
 std::vector<MutableBuffer> FindMutableBuffers(const ProgramFile& file, const schema::Method& method,
                                               const DelegateInputs& delegate_inputs);
 

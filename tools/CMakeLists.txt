@@ -1,10 +1,16 @@
-file(READ inspect/page.html page)
+# The page of `dump --html` is one string. It names its parts as @graph_css@ and so on.
+foreach(part graph.css graph_layout.js graph_nodes.js graph_view.js page.html)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ inspect/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/${part})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tools/page.h
   CONTENT "inline constexpr const char* kPage = R\"page(@page@)page\";\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/page.html)
 
 pteron_library(tools
   SOURCES json_writer.cc table.cc tensor_summary.cc
+          inspect/dataflow.cc inspect/dataflow_delegates.cc inspect/profile.cc
           inspect/diff.cc inspect/dump_html.cc inspect/dump_json.cc inspect/dump_text.cc
           inspect/extract.cc inspect/listing.cc inspect/listing_delegates.cc inspect/overview.cc
           inspect/stock_rules.cc inspect/stored_tensors.cc inspect/subject.cc inspect/targets.cc

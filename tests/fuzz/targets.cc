@@ -32,12 +32,22 @@ bool Inspect(Bytes bytes) {
   const auto subject = tools::OpenSubject(Copy(bytes), "input");
   if (!subject.ok()) return false;
   DumpText(**subject, true);
-  DumpJson(**subject, {.memory_plans = true});
+  DumpHtml(**subject).IgnoreError();
   for (const tools::StoredTensor& tensor : StoredTensorsOf(**subject)) {
     if (tensor.bytes)
       tensor.Elements().ForEachBlock(4096, [](Bytes) { return absl::OkStatus(); }).IgnoreError();
   }
   return true;
+}
+
+bool MatchProfile(Bytes bytes) {
+  const absl::StatusOr<tools::Profile> profile = tools::ParseProfile(Copy(bytes).bytes, "input");
+  if (!profile.ok()) return false;
+  using tools::Dataflow;
+  Dataflow flow;
+  flow.Add({.op = "pteron::linear", .name = "y", .step_sizes = std::vector<int64_t>{-1, 3}});
+  flow.Add({.kind = Dataflow::Kind::kGroup, .op = "XnnpackBackend", .name = "instruction 0"});
+  return AddTimes(*profile, flow).ok();
 }
 
 bool RunMethod(const Program& program, const std::string& name) {
@@ -134,6 +144,7 @@ bool ParseLiteral(Bytes bytes) {
 
 constexpr FuzzTarget kTargets[] = {
     {"inspect", Inspect},  // .pte with its native and XNNPACK blobs, .ptd, safetensors and GGUF
+    {"profile", MatchProfile},
     {"run", LoadAndRun},
     {"lift", Lift},
     {"onnx", ImportOnnx},

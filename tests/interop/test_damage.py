@@ -62,6 +62,8 @@ def commands(path, whole, out):
     yield "diff", whole, path
     yield "repack", path, "-o", out / "repacked", *data
     yield "extract", path, "-o", out / "tensors"
+    if whole.suffix == ".json":
+        yield "dump", SAMPLES / "native.pte", "--html", out / "page.html", "--profile", path
     if whole.suffix == ".npy":
         yield "run", SAMPLES / "native.pte", "-i", path
     if whole.suffix == ".npz":

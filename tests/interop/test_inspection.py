@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import shutil
 import subprocess
 from html.parser import HTMLParser
 
@@ -12,6 +11,7 @@ import onnx
 import pytest
 
 import stock
+from browser import rendered
 from harness import (
     PROGRAM,
     assert_identical,
@@ -23,7 +23,6 @@ from harness import (
     refusal,
     report,
     run,
-    unavailable,
 )
 
 HOSTILE = "<script>document.title='run'</script><img src=x>\x1b[2J\n../../up"
@@ -83,25 +82,12 @@ class Page(HTMLParser):
 
 
 def test_the_page_works_in_chromium_and_runs_no_name(tmp_path):
-    if not shutil.which("chromium"):
-        unavailable("chromium is not installed")
     page = tmp_path / "page.html"
     pteron("dump", convert(layer(name=HOSTILE), tmp_path, "--dim", "n=2"), "--html", page)
     search = """const field = document.querySelector('input');
         field.value = 'SCRIPT'; field.dispatchEvent(new Event('input'));"""
     page.write_text(page.read_text().replace("</body>", f"<script>{search}</script></body>"))
-    command = [
-        "chromium",
-        "--headless",
-        "--no-sandbox",
-        "--disable-background-networking",
-        f"--user-data-dir={tmp_path}/profile",
-        "--dump-dom",
-        page.as_uri(),
-    ]
-    shown = Page(
-        subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    )
+    shown = Page(rendered(page))
     assert [tag for tag, _ in shown.tags if tag in ("script", "img")] == ["script"] * 3
     assert ("title", "run") not in shown.texts
     assert ("td", HOSTILE) in shown.texts

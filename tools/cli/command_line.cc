@@ -249,7 +249,11 @@ void AddDump(CLI::App& program, Command& chosen) {
   app.add_flag("--json", flags.json, "Print JSON, which leaves nothing out");
   app.add_flag("--instructions", flags.instructions,
                "List the instructions, also inside delegates");
-  AddText(app, "--html", "OUT.html", flags.html, "Write a page with charts and searchable tables");
+  CLI::Option* html = AddText(app, "--html", "OUT.html", flags.html,
+                              "Write a page with the graph, charts and searchable tables");
+  AddText(app, "--profile", "FILE.json", flags.profile,
+          "Show the times from 'bench --profile --json' in the graph")
+      ->needs(html);
 }
 
 void AddVerify(CLI::App& program, Command& chosen) {
@@ -263,7 +267,7 @@ void AddVerify(CLI::App& program, Command& chosen) {
   AddText(app, "file", "FILE", flags.file, "The file to check")->required();
   AddList(app, "--data", "FILE.ptd", flags.data, "Also check the external tensors in this file");
   CLI::Option* target =
-      AddParsed(app, "--target", "NAME", "The runtime: pteron, executorch or portable",
+      AddParsed(app, "--target", "NAME", "The runtime: pteron, executorch, plugin or portable",
                 [&flags](const std::string& name) {
                   PTERON_ASSIGN_OR_RETURN(flags.target, tools::NamedTarget(name));
                   return absl::OkStatus();

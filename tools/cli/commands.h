@@ -63,6 +63,7 @@ Outcome BenchCommand(const BenchFlags& flags);
 struct DumpFlags {
   std::string file;
   std::string html;
+  std::string profile;
   bool json = false;
   bool instructions = false;
 };

@@ -1,6 +1,7 @@
 // The commands that only read their file: dump, verify, diff and extract.
 #include <unistd.h>
 
+#include "converter/core/output.h"
 #include "cord/atomic_file.h"
 #include "cord/replacement.h"
 #include "tools/cli/commands.h"
@@ -51,17 +52,28 @@ std::string AsText(const std::vector<Difference>& differences) {
          "\n";
 }
 
+absl::StatusOr<std::string> PageOf(const tools::Subject& subject, const DumpFlags& flags) {
+  if (flags.profile.empty()) return DumpHtml(subject);
+  PTERON_REQUIRE(!converter::IsSameFile(flags.profile, flags.html), Printable(flags.html),
+                 ": the output would replace the profile");
+  PTERON_ASSIGN_OR_RETURN(const SharedBytes json, MapFile(flags.profile));
+  PTERON_ASSIGN_OR_RETURN(const tools::Profile profile,
+                          tools::ParseProfile(json.bytes, flags.profile));
+  return DumpHtml(subject, &profile);
+}
+
 }  // namespace
 
 Outcome DumpCommand(const DumpFlags& flags) {
   PTERON_ASSIGN_OR_RETURN(const auto subject, tools::OpenSubject(flags.file));
   if (!flags.html.empty()) {
     PTERON_RETURN_IF_ERROR(subject->CheckSparedBy(flags.html));
+    PTERON_ASSIGN_OR_RETURN(const std::string page, PageOf(*subject, flags));
     if (NamesStream(flags.html, STDOUT_FILENO)) {
-      Print(DumpHtml(*subject));
+      Print(page);
       return Answer::kYes;
     }
-    PTERON_RETURN_IF_ERROR(WriteFile(flags.html, Rope::Copy(AsBytes(DumpHtml(*subject)))));
+    PTERON_RETURN_IF_ERROR(WriteFile(flags.html, Rope::Copy(AsBytes(page))));
   }
   if (flags.json) {
     Print(DumpJson(*subject, {.instructions = flags.instructions}));

@@ -10,14 +10,6 @@ namespace {
 
 constexpr int64_t kMostElements = 64;
 
-std::string_view KindOf(const schema::Value& value) {
-  constexpr std::string_view kNames[] = {"none",      "int",        "bool",     "double",
-                                         "tensor",    "string",     "int list", "double list",
-                                         "bool list", "tensor list"};
-  static_assert(std::size(kNames) == std::variant_size_v<schema::Value>);
-  return kNames[value.index()];
-}
-
 // A state has no value of the method.
 void WriteSpecs(const InspectedMethod& method, const std::vector<TensorSpec>& specs,
                 const std::vector<int32_t>& values, JsonWriter& json) {
@@ -53,6 +45,39 @@ void WriteDelegate(const InspectedDelegate& delegate, JsonWriter& json) {
   if (!delegate.status.ok()) json.Key("error").Value(MessageOf(delegate.status));
 }
 
+void WriteNode(const Dataflow::Node& node, JsonWriter& json) {
+  constexpr std::string_view kKinds[] = {"input", "output", "state", "operator", "group"};
+  json.Key("kind").Value(kKinds[static_cast<size_t>(node.kind)]);
+  json.Key("op").Value(node.op);
+  json.Key("name").Value(node.name);
+  json.Key("remark").Value(node.remark);
+  json.Key("parent").Value(node.parent);
+  json.Key("inputs").Objects(node.inputs, [&](const auto& input) {
+    json.Key("parameter").Value(input.first);
+    json.Key("value").Value(input.second);
+  });
+  json.Key("results").Value(node.results);
+  json.Key("attributes").Objects(node.attributes, [&](const auto& attribute) {
+    json.Key("name").Value(attribute.first);
+    json.Key("text").Value(attribute.second);
+  });
+  if (node.ms) json.Key("ms").Value(*node.ms);
+}
+
+void WriteGraph(const Dataflow& graph, JsonWriter& json) {
+  json.Key("nodes").Objects(graph.nodes,
+                            [&](const Dataflow::Node& node) { WriteNode(node, json); });
+  json.Key("values").Objects(graph.values, [&](const Dataflow::Value& value) {
+    json.Key("label").Value(value.label);
+    json.Key("type").Value(value.type);
+    json.Key("maker").Value(value.maker);
+    if (!value.size) return;
+    json.Key("size").Value(*value.size);
+    json.Key("name").Value(value.name);
+    json.Key("format").Value(value.format);
+  });
+}
+
 void WriteMethod(const Subject& subject, const InspectedMethod& method, JsonExtras extras,
                  JsonWriter& json) {
   const Signature signature = method.signature();
@@ -68,6 +93,10 @@ void WriteMethod(const Subject& subject, const InspectedMethod& method, JsonExtr
   });
   if (extras.instructions)
     json.Key("instructions").Value(ListMethod(method, subject.notes, Detail::kForReading));
+  if (!extras.graphs.empty()) {
+    json.Key("graph").Object(
+        [&] { WriteGraph(extras.graphs[&method - subject.methods.data()], json); });
+  }
   if (!extras.memory_plans) return;
   json.Key("memory_plan").Objects(LifetimesOf(method), [&](const Lifetime& lifetime) {
     json.Key("name").Value(lifetime.name);

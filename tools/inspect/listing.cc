@@ -27,16 +27,10 @@ std::string Literal(const std::vector<T>& list) {
 class MethodLister {
  public:
   MethodLister(const schema::Method& method, const schema::Notes& notes, Detail detail)
-      : method_(method), notes_(notes), comparing_(detail == Detail::kForComparing) {
-    variables_.insert(method.inputs.begin(), method.inputs.end());
-    for (const schema::Chain& chain : method.chains) {
-      for (const schema::Instruction& instruction : chain.instructions) {
-        const bool assigns =
-            instruction.kind == Kind::kKernelCall || instruction.kind == Kind::kMove;
-        if (assigns && !instruction.arguments.empty())
-          variables_.insert(instruction.arguments.back());
-      }
-    }
+      : method_(method),
+        notes_(notes),
+        comparing_(detail == Detail::kForComparing),
+        variables_(VariablesOf(method)) {
     for (size_t i = 0; i < method.values.size(); ++i) {
       const auto* tensor = std::get_if<schema::Tensor>(&method.values[i]);
       if (tensor == nullptr || (!tensor->external && tensor->data_index == 0)) continue;
@@ -62,7 +56,7 @@ class MethodLister {
     const std::vector<int32_t>& arguments = instruction.arguments;
     switch (instruction.kind) {
       case Kind::kKernelCall:
-        return KernelCall(method_.operators[instruction.target].FullName(), arguments);
+        return KernelCall(instruction);
       case Kind::kDelegateCall:
         return Text("delegate ", instruction.target, " ",
                     method_.delegates[instruction.target].backend, "(", UseAll(arguments, false),
@@ -79,21 +73,10 @@ class MethodLister {
     return {};
   }
 
-  // The out arguments are shown once, as the results.
-  std::string KernelCall(const std::string& name, std::span<const int32_t> arguments) {
-    if (arguments.empty()) return name + "()";
-    std::vector<int32_t> results = {arguments.back()};
-    const auto* list = std::get_if<schema::TensorList>(&method_.values[arguments.back()]);
-    arguments = arguments.first(arguments.size() - 1);
-    const auto drop = [&] {
-      const bool repeated = arguments.size() >= results.size() &&
-                            std::ranges::equal(arguments.last(results.size()), results);
-      if (repeated) arguments = arguments.first(arguments.size() - results.size());
-      return repeated;
-    };
-    const bool dropped = drop();
-    if (list != nullptr) results = list->items;
-    if (!dropped) drop();
+  std::string KernelCall(const schema::Instruction& call) {
+    const std::string name = method_.operators[call.target].FullName();
+    if (call.arguments.empty()) return name + "()";
+    const auto [arguments, results] = SplitKernelCall(method_, call);
     const std::string inputs = UseAll(arguments);
     std::vector<std::string> defined;
     defined.reserve(results.size());
@@ -111,8 +94,7 @@ class MethodLister {
     const auto* tensor = std::get_if<schema::Tensor>(&method_.values[index]);
     if (tensor == nullptr) return Label(index);
     if (tensor->placement) last_at_[{tensor->placement->arena, tensor->placement->offset}] = index;
-    return Text(Label(index), " ", tensor->dynamism == schema::Dynamism::kStatic ? "" : "up to ",
-                tensor->TypeText());
+    return Text(Label(index), " ", BoundedTypeText(*tensor));
   }
 
   // A static view has no instruction, only the address of its source.
@@ -166,6 +148,67 @@ class MethodLister {
 };
 
 }  // namespace
+
+std::set<int64_t> VariablesOf(const schema::Method& method) {
+  std::set<int64_t> variables(method.inputs.begin(), method.inputs.end());
+  for (const schema::Chain& chain : method.chains) {
+    for (const schema::Instruction& instruction : chain.instructions) {
+      const bool assigns = instruction.kind == Kind::kKernelCall || instruction.kind == Kind::kMove;
+      if (assigns && !instruction.arguments.empty()) variables.insert(instruction.arguments.back());
+    }
+  }
+  return variables;
+}
+
+KernelCallParts SplitKernelCall(const schema::Method& method, const schema::Instruction& call) {
+  std::span<const int32_t> arguments = call.arguments;
+  if (arguments.empty()) return {};
+  const auto tensors_of = [&](int32_t index) {
+    const auto* list = std::get_if<schema::TensorList>(&method.values[index]);
+    return list != nullptr ? list->items : std::vector{index};
+  };
+  std::vector<int32_t> results = tensors_of(arguments.back());
+  arguments = arguments.first(arguments.size() - 1);
+  // The out arguments are one for each result, or one list of them.
+  if (!arguments.empty() && tensors_of(arguments.back()) == results) {
+    arguments = arguments.first(arguments.size() - 1);
+  } else if (arguments.size() >= results.size() &&
+             std::ranges::equal(arguments.last(results.size()), results)) {
+    arguments = arguments.first(arguments.size() - results.size());
+  }
+  return {arguments, std::move(results)};
+}
+
+std::string_view KindOf(const schema::Value& value) {
+  constexpr std::string_view kNames[] = {"none",      "int",        "bool",     "double",
+                                         "tensor",    "string",     "int list", "double list",
+                                         "bool list", "tensor list"};
+  static_assert(std::size(kNames) == std::variant_size_v<schema::Value>);
+  return kNames[value.index()];
+}
+
+std::string BoundedTypeText(const schema::Tensor& tensor) {
+  return Text(tensor.dynamism == schema::Dynamism::kStatic ? "" : "up to ", tensor.TypeText());
+}
+
+std::string LiteralOf(const schema::Method& method, int64_t index,
+                      const std::set<int64_t>& variables) {
+  const auto text_of = [&]<typename T>(const T& value) -> std::string {
+    if constexpr (std::is_same_v<T, schema::IntList>) {
+      std::vector<std::string> items;
+      for (const int64_t item : value.items)
+        items.push_back(variables.contains(item) ? Text("%", item)
+                                                 : LiteralOf(method, item, variables));
+      return Text("[", Join(items), "]");
+    } else if constexpr (std::is_same_v<T, schema::Tensor> ||
+                         std::is_same_v<T, schema::TensorList>) {
+      return Text("%", index);
+    } else {
+      return Literal(value);
+    }
+  };
+  return std::visit(text_of, method.values[index]);
+}
 
 std::vector<std::string> ListMethod(const InspectedMethod& method, const schema::Notes& notes,
                                     Detail detail) {

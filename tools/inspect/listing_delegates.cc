@@ -9,6 +9,8 @@
 namespace pteron::tools {
 namespace {
 
+using Kind = kernels::Argument::Kind;
+
 class PlanLister {
  public:
   PlanLister(const Plan& plan, Detail detail)
@@ -22,8 +24,6 @@ class PlanLister {
   }
 
  private:
-  using Kind = kernels::Argument::Kind;
-
   void AddBlock(uint32_t index, const std::string& indent) {
     const Plan::Block& block = plan_.blocks[index];
     for (const uint32_t input : block.inputs)
@@ -59,26 +59,10 @@ class PlanLister {
   }
 
   std::string TextOf(const Plan::Argument& argument, const std::string& indent) {
-    if (argument.kind == Kind::kNone) return "none";
-    if (argument.kind == Kind::kString) return Text("\"", argument.text, "\"");
-    if (argument.kind == Kind::kBool) return argument.integers[0] != 0 ? "true" : "false";
+    if (!argument.holds_tensors()) return LiteralOf(plan_, argument);
     std::vector<std::string> items;
-    for (const double real : argument.reals) items.push_back(ExactText(real));
-    for (const int64_t integer : argument.integers) {
-      if (argument.holds_tensors()) {
-        items.push_back(Use(integer, indent));
-      } else {
-        items.push_back(
-            argument.is_formula
-                ? FormulaText(
-                      plan_.formulas,
-                      [&](int64_t i) -> std::string_view { return plan_.symbols[i].name; }, integer)
-                : Text(integer));
-      }
-    }
-    const bool is_list = argument.kind == Kind::kTensorList || argument.kind == Kind::kIntList ||
-                         argument.kind == Kind::kDoubleList;
-    return is_list ? Text("[", Join(items), "]") : Join(items);
+    for (const int64_t tensor : argument.integers) items.push_back(Use(tensor, indent));
+    return argument.kind == Kind::kTensorList ? Text("[", Join(items), "]") : Join(items);
   }
 
   const Plan& plan_;
@@ -86,6 +70,29 @@ class PlanLister {
   std::vector<bool> introduced_;
   std::vector<std::string> lines_;
 };
+
+std::string Ids(const std::vector<uint32_t>& ids) {
+  std::vector<std::string> items;
+  items.reserve(ids.size());
+  for (const uint32_t id : ids) items.push_back(id == xnnpack::kNoValue ? "none" : Text("#", id));
+  return Join(items);
+}
+
+}  // namespace
+
+std::string LiteralOf(const Plan& plan, const Plan::Argument& argument) {
+  if (argument.kind == Kind::kNone) return "none";
+  if (argument.kind == Kind::kString) return Text("\"", argument.text, "\"");
+  if (argument.kind == Kind::kBool) return argument.integers[0] != 0 ? "true" : "false";
+  const auto names = [&](int64_t symbol) -> std::string_view { return plan.symbols[symbol].name; };
+  std::vector<std::string> items;
+  for (const double real : argument.reals) items.push_back(ExactText(real));
+  for (const int64_t integer : argument.integers)
+    items.push_back(argument.is_formula ? FormulaText(plan.formulas, names, integer)
+                                        : Text(integer));
+  const bool is_list = argument.kind == Kind::kIntList || argument.kind == Kind::kDoubleList;
+  return is_list ? Text("[", Join(items), "]") : Join(items);
+}
 
 std::string QuantizationText(const xnnpack::Quantization& quantization) {
   std::string text;
@@ -100,13 +107,6 @@ std::string QuantizationText(const xnnpack::Quantization& quantization) {
   if (quantization.group_size != 0) text += Text(" in groups of ", quantization.group_size);
   if (quantization.inner_rank != 0) text += Text(" over ", quantization.inner_rank);
   return text;
-}
-
-std::string Ids(const std::vector<uint32_t>& ids) {
-  std::vector<std::string> items;
-  items.reserve(ids.size());
-  for (const uint32_t id : ids) items.push_back(id == xnnpack::kNoValue ? "none" : Text("#", id));
-  return Join(items);
 }
 
 std::string AttributesOf(const xnnpack::Node& node) {
@@ -131,8 +131,6 @@ std::string AttributesOf(const xnnpack::Node& node) {
   if (node.flags != 0) text += Text(" flags ", node.flags);
   return text;
 }
-
-}  // namespace
 
 std::vector<std::string> ListPlan(const Plan& plan, Detail detail) {
   return PlanLister(plan, detail).Run();

@@ -20,6 +20,17 @@ absl::Status Keep(absl::StatusOr<T> result, std::optional<T>& kept) {
   return absl::OkStatus();
 }
 
+stock::DelegateInputs InputsOfDelegates(const InspectedMethod& method) {
+  stock::DelegateInputs inputs(method.delegates.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!method.delegates[i].graph) continue;
+    for (const xnnpack::Value& value : method.delegates[i].graph->values) {
+      if (value.is_input) inputs[i].push_back(value.argument);
+    }
+  }
+  return inputs;
+}
+
 void InspectMethods(const ProgramFile& file, Subject& subject) {
   size_t delegate_count = 0;
   for (const schema::Method& method : file.methods) {
@@ -30,7 +41,10 @@ void InspectMethods(const ProgramFile& file, Subject& subject) {
       if (delegate.backend != xnnpack::kBackend) continue;
       inside.status = Keep(DecodeXnnpackBlob(inside.blob), inside.graph);
     }
-    if (!IsNativeMethod(method)) continue;
+    if (!IsNativeMethod(method)) {
+      inspected.buffers = stock::FindMutableBuffers(file, method, InputsOfDelegates(inspected));
+      continue;
+    }
     InspectedDelegate& native = inspected.delegates[method.chains[0].instructions[0].target];
     native.status = Keep(DecodeNativeMethod(file, method, nullptr), native.plan);
   }
@@ -46,7 +60,11 @@ const Plan* InspectedMethod::plan() const {
 }
 
 std::vector<TensorSpec> InspectedMethod::states() const {
-  return plan() != nullptr ? StateSpecsOf(*plan()) : std::vector<TensorSpec>();
+  if (plan() != nullptr) return StateSpecsOf(*plan());
+  std::vector<TensorSpec> specs;
+  for (const stock::MutableBuffer& buffer : buffers)
+    specs.emplace_back(stock::SpecOf(*buffer.tensor, "")).name = buffer.name;
+  return specs;
 }
 
 Signature InspectedMethod::signature() const {

@@ -9,6 +9,7 @@
 #include "loader/program_file.h"
 #include "loader/tensor_file.h"
 #include "plan/plan.h"
+#include "plan/stock_buffers.h"
 #include "schema/xnnpack_graph.h"
 
 namespace pteron::tools {
@@ -26,6 +27,7 @@ struct InspectedDelegate {
 struct InspectedMethod {
   const schema::Method* method = nullptr;
   std::vector<InspectedDelegate> delegates;
+  std::vector<stock::MutableBuffer> buffers;  // the states of a stock method
 
   // Of a native method. It says all that the method's own instruction does.
   const Plan* plan() const;
