@@ -4,6 +4,7 @@ project(pteron VERSION 0.1.0 DESCRIPTION "A toolchain for ExecuTorch model files
 option(PTERON_BUILD_CONVERTER "Build pteron::converter" ON)
 option(PTERON_BUILD_PROGRAM "Build the pteron program, which needs the converter"
        ${PROJECT_IS_TOP_LEVEL})
+option(PTERON_BUILD_PLUGIN "Build pteron::executorch, which needs stock ExecuTorch" OFF)
 option(PTERON_BUILD_TESTS "Build the tests, the examples and the microbenchmarks" OFF)
 option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -50,6 +51,10 @@ if(PTERON_BUILD_CONVERTER)
   if(PTERON_BUILD_PROGRAM)
     add_subdirectory(tools)
   endif()
+endif()
+
+if(PTERON_BUILD_PLUGIN)
+  add_subdirectory(plugin)
 endif()
 
 if(PTERON_INSTALL)

@@ -22,6 +22,7 @@ import numpy as np
 from measuring import FOLDER, PROGRAM
 
 RUNNER = PROGRAM.with_name("pteron_runner")
+PLUGIN_RUNNER = PROGRAM.with_name("pteron_plugin_runner")
 # A turn first brings the engine's threads and data back, and is then timed.
 WARMING_MS = 100
 TIMED_MS = 100
@@ -42,11 +43,11 @@ class Contender:
     turns: list[float] = field(default_factory=list)
 
     def command(self, output: Path, inputs: list[Path]) -> list[str]:
-        program: list[Any] = (
-            [RUNNER, self.simd]
-            if self.engine == "pteron"
-            else [sys.executable, FOLDER / "peer.py", self.engine]
-        )
+        program: list[Any] = [sys.executable, FOLDER / "peer.py", self.engine]
+        if self.engine == "pteron":
+            program = [RUNNER, self.simd]
+        elif self.engine.startswith("plugin "):
+            program = [PLUGIN_RUNNER, self.engine.removeprefix("plugin ")]
         return [str(each) for each in [*program, self.model, self.threads, output, *inputs]]
 
     def median(self, key: str) -> float:

@@ -59,7 +59,7 @@ def check_both_ways(path, calls, compare):
             compare(run(program, to_numpy(inputs)), expected)
 
 
-def follow(program, steps):
+def follow(program, steps, app="pteron_run_calls"):
     """Takes flags of `pteron_run_calls`, and calls as lists of arrays or as (method, arrays).
     Gives the outputs or the error of each call, and the names that were listed."""
     with tempfile.TemporaryDirectory() as parent:
@@ -73,7 +73,7 @@ def follow(program, steps):
             folders.append(Path(tempfile.mkdtemp(dir=parent)))
             input_flags(step[1] if isinstance(step, tuple) else step, folders[-1])
             words.append(folders[-1])
-        command = [PROGRAM.with_name("pteron_run_calls"), program, *words]
+        command = [PROGRAM.with_name(app), program, *words]
         names = subprocess.check_output(command, text=True).splitlines()
         errors = [each / "error.txt" for each in folders]
         return [

@@ -1,7 +1,9 @@
 #include "tools/inspect/stock_rules.h"
 
 #include <algorithm>
+#include <map>
 
+#include "plan/native_method.h"
 #include "schema/flatbuffer_reading.h"
 #include "schema/program_generated.h"
 #include "schema/tensor_data_generated.h"
@@ -76,7 +78,10 @@ void CheckValues(const schema::Method& method, const std::string& name, Obstacle
     if (const auto* list = std::get_if<schema::TensorList>(&method.values[i]))
       looks_ahead |= std::ranges::any_of(list->items, [i](int32_t item) { return item >= i; });
   }
-  if (is_unbounded) obstacles.push_back(name + " has a tensor whose size has no bound");
+  if (is_unbounded) {
+    obstacles.push_back(Text(name, " has a tensor whose size has no bound",
+                             IsNativeMethod(method) ? "; 'pteron repack' mends that" : ""));
+  }
   if (looks_ahead) obstacles.push_back(name + " has a list that comes before one of its tensors");
 }
 
@@ -92,6 +97,21 @@ std::string XnnpackObstacle(const InspectedDelegate& delegate) {
       return Text("has a tensor of more than ", kHighestXnnpackRank, " dimensions");
   }
   return {};
+}
+
+// On stock, a native method keeps its state in the delegate, and any other in an arena.
+void CheckSharedStates(const Subject& subject, Obstacles& obstacles) {
+  std::map<std::string, const InspectedMethod*> first_users;
+  for (const InspectedMethod& method : subject.methods) {
+    for (const TensorSpec& state : method.states()) {
+      const InspectedMethod& first = *first_users.try_emplace(state.name, &method).first->second;
+      if (IsNativeMethod(*first.method) == IsNativeMethod(*method.method)) continue;
+      obstacles.push_back(Text("methods ", Quoted(first.method->name), " and ",
+                               Quoted(method.method->name), " would not share the state ",
+                               Quoted(state.name), ", since only one of them is native"));
+      break;
+    }
+  }
 }
 
 void CheckContainer(const ProgramFile& file, const wire::Program& root, Obstacles& obstacles) {
@@ -141,6 +161,7 @@ Obstacles StockObstacles(const Subject& subject, const ProgramFile& file,
         obstacles.push_back(Text("delegate ", delegate.index, " ", obstacle));
     }
   }
+  CheckSharedStates(subject, obstacles);
   CheckContainer(file, root, obstacles);
   for (const TensorFile& each : data) CheckData(each, obstacles);
   return obstacles;

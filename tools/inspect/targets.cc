@@ -5,6 +5,7 @@
 #include "base/mapped_file.h"
 #include "base/status.h"
 #include "ops/primitives.h"
+#include "schema/native_header.h"
 #include "schema/xnnpack_graph.h"
 
 namespace pteron::tools {
@@ -20,13 +21,14 @@ Target BareRuntime(std::string name) {
 
 absl::StatusOr<Target> NamedTarget(const std::string& name) {
   if (name == "pteron") return Target{name, true};
-  PTERON_REQUIRE(name == "portable" || name == "executorch",
-                 "expected pteron, executorch or portable, not ", Quoted(name));
+  PTERON_REQUIRE(name == "portable" || name == "executorch" || name == "plugin",
+                 "expected pteron, executorch, plugin or portable, not ", Quoted(name));
   Target target = BareRuntime(name);
   target.operators.merge(schema::OperatorSet(schema::PortableOperators()));
   if (name == "portable") return target;
   target.operators.merge(schema::OperatorSet(schema::OtherPackagedOperators()));
   target.backends.emplace(xnnpack::kBackend);
+  if (name == "plugin") target.backends.emplace(schema::kNativeBackend);
   return target;
 }
 

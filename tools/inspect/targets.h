@@ -16,7 +16,7 @@ struct Target {
   schema::OperatorSet backends;
 };
 
-// "pteron", "executorch" or "portable".
+// "pteron", "executorch", "plugin" or "portable".
 absl::StatusOr<Target> NamedTarget(const std::string& name);
 
 // A stock runtime with its primitive operators, and the operators and backends of a list. Names are

@@ -6,6 +6,7 @@
 #include "executor/stock/stock_method.h"
 #include "loader/unknown_fields.h"
 #include "plan/check_constants.h"
+#include "schema/native_header.h"
 #include "tools/inspect/stock_rules.h"
 #include "tools/inspect/stored_tensors.h"
 
@@ -61,6 +62,10 @@ class Verifier {
     if (!options_.target || options_.target->is_pteron) return;
     for (std::string& obstacle : StockObstacles(subject, file, data->files()))
       verdict_.obstacles.push_back(std::move(obstacle));
+    if (verdict_.missing_backends.contains(std::string(schema::kNativeBackend))) {
+      verdict_.notes.push_back(
+          Text("an app gets ", schema::kNativeBackend, " by linking pteron::executorch"));
+    }
   }
 
  private:
