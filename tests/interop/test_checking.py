@@ -213,7 +213,9 @@ def test_trace_nests_each_call_in_its_run(backend, tmp_path):
         assert all(event["ts"] + event["dur"] <= end + 1e-3 for end in open_spans)
         open_spans.append(event["ts"] + event["dur"])
     calls = [(each["name"], each["args"].get("node", "")) for each in events]
-    assert all(calls.count((step["operator"], step["node"])) >= 3 for step in profile)
+    # A trace shows which delegate a step is of by nesting it.
+    steps = [(step["operator"], step["node"].split(" of instruction")[0]) for step in profile]
+    assert all(calls.count(step) >= 3 for step in steps)
     assert "would replace" in refusal("bench", path, "--trace", path)
 
 
