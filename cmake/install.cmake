@@ -1,6 +1,16 @@
 # The installed layout: the program, the libraries, their CMake and pkg-config files, and the .deb.
 include(CMakePackageConfigHelpers)
 
+# An app could not link the libraries without theirs, which are not ours to install.
+if(PTERON_BUILT_DEPENDENCIES)
+  list(JOIN PTERON_BUILT_DEPENDENCIES ", " built)
+  message(WARNING "Pteron's libraries will not be installed, since these are built with it: ${built}")
+  if(TARGET pteron AND NOT BUILD_SHARED_LIBS)
+    install(TARGETS pteron)
+  endif()
+  return()
+endif()
+
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pteron)
 set(pkgconfig_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})

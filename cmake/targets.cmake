@@ -4,7 +4,8 @@ function(pteron_configure target)
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE ${PROJECT_SOURCE_DIR})
-  target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${PROJECT_BINARY_DIR}/generated ${PTERON_SOURCE_HEADERS})
   # Contraction is off so that a result never depends on which loop the compiler chose to fuse.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
