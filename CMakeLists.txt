@@ -6,6 +6,7 @@ option(PTERON_BUILD_PROGRAM "Build the pteron program, which needs the converter
        ${PROJECT_IS_TOP_LEVEL})
 option(PTERON_BUILD_PLUGIN "Build pteron::executorch, which needs stock ExecuTorch" OFF)
 option(PTERON_BUILD_TESTS "Build the tests, the examples and the microbenchmarks" OFF)
+option(PTERON_BUILD_PYTHON "Build the Python module, which needs the program" OFF)
 option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -55,6 +56,10 @@ endif()
 
 if(PTERON_BUILD_PLUGIN)
   add_subdirectory(plugin)
+endif()
+
+if(PTERON_BUILD_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 
 if(PTERON_INSTALL)

@@ -1,4 +1,7 @@
-"""Runs clang-tidy on the sources of a finished build, except those that have passed as they are."""
+"""Runs clang-tidy on the sources of a finished build, except those that have passed as they are.
+
+Usage: tidy.py BUILD [FOLDER], where the folder is the only one to check.
+"""
 
 import hashlib
 import json
@@ -13,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(sys.argv[1]).resolve()
+FOLDER = ROOT.joinpath(*sys.argv[2:])
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pteron"
 PASSED = Path(os.environ.get("PTERON_CACHE", CACHE)) / "tidy"
 TIDY = Path(shutil.which("clang-tidy-22") or shutil.which("clang-tidy") or "clang-tidy").resolve()
@@ -52,7 +56,11 @@ def precompile(flags: list[str]) -> tuple[str, str]:
 
 def main() -> int:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = [words_of(entry["command"]) for entry in entries]
+    commands = [
+        words_of(entry["command"])
+        for entry in entries
+        if Path(entry["file"]).is_relative_to(FOLDER)
+    ]
     read = dependencies()
     headers = dict(precompile(flags) for flags, target, _ in commands if target.endswith(".gch"))
     common = subprocess.check_output([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
