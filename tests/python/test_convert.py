@@ -1,6 +1,7 @@
 """`convert` and the reports are the program's, with keywords for its flags."""
 
 import json
+import re
 import tempfile
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 import torch
 
 import pteron
-from harness import DIGITS, assert_match, attempt, normal, parse_model, report
+from harness import DIGITS, ROOT, assert_match, attempt, normal, parse_model, report
+from test_manual import blocks
 
 MODEL = DIGITS / "digits.onnx"
 DECODER = """g (float[1, n, 2] x, float[1, past, 2] kept, float s) => (float[1, all, 2] y, float[1, all, 2] new) {
@@ -77,6 +79,13 @@ def test_an_exported_program_converts(tmp_path):
     assert_match([*outputs.values()], [module(x).detach().numpy()])
     with pytest.raises(TypeError, match=r"call torch.export.export"):
         pteron.convert(module, tmp_path / "model.pte")
+
+
+def test_the_manuals_example_with_pytorch_runs(tmp_path, monkeypatch, capsys):
+    (code,) = (each for each in blocks(ROOT / "docs/python.md", "python") if "import torch" in each)
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", code)
 
 
 def test_methods_and_attachments(seven, tmp_path):

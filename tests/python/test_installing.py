@@ -1,10 +1,11 @@
-"""From a git URL, and from a wheel made of the source distribution, the manual's examples run."""
+"""In a new environment, from a git URL and from a wheel, the manual's examples run."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import pytest
@@ -24,13 +25,40 @@ def output_of(*command, **options):
     return done.stdout
 
 
+def installed(source, folder):
+    """Makes an environment in the folder, and gives its programs' folder."""
+    output_of(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+    options = ["--no-compile", "--cache-dir", folder / "cache"]
+    output_of(*pip, "install", *options, source, env=BUILDING)
+    assert re.findall(r"^\w+", output_of(*pip, "freeze"), re.MULTILINE) == ["numpy", "pteron"]
+    return folder / "venv/bin"
+
+
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """`build` makes the source distribution, and the wheel from that."""
-    folder = tmp_path_factory.mktemp("dist")
-    output_of(sys.executable, "-m", "build", "--no-isolation", "-o", folder, ROOT, env=BUILDING)
-    (made,) = folder.glob("*.whl")
+def from_git(tmp_path_factory):
+    commit = output_of("git", "rev-parse", "HEAD", cwd=ROOT).strip()
+    return installed(f"git+file://{ROOT}@{commit}", tmp_path_factory.mktemp("git"))
+
+
+@pytest.fixture(scope="module")
+def wheel(from_git):
+    """The one that pip has made of the commit, and kept. Another build would take minutes."""
+    (made,) = from_git.parents[1].glob("cache/wheels/**/pteron-*.whl")
     return made
+
+
+@pytest.fixture
+def from_wheel(wheel, tmp_path):
+    return installed(wheel, tmp_path)
+
+
+def test_the_source_distribution_has_all_that_git_has(tmp_path):
+    output_of(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, ROOT)
+    (made,) = tmp_path.glob("pteron-*.tar.gz")
+    with tarfile.open(made) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    assert held >= set(output_of("git", "ls-files", cwd=ROOT).splitlines())
 
 
 def test_the_wheel_is_small_typed_and_self_contained(wheel):
@@ -40,17 +68,13 @@ def test_the_wheel_is_small_typed_and_self_contained(wheel):
     assert {"pteron/py.typed", "pteron/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["from_git", "from_wheel"])
 def test_a_new_environment_runs_the_manual(way, request, tmp_path):
-    source = request.getfixturevalue("wheel") if way == "wheel" else f"git+file://{ROOT}"
-    output_of(sys.executable, "-m", "venv", tmp_path / "venv")
-    pip, python, program = (tmp_path / "venv/bin" / name for name in ["pip", "python", "pteron"])
-    output_of(pip, "install", "--no-compile", source, env=BUILDING)
-    installed = re.findall(r"^\w+", output_of(pip, "freeze"), re.MULTILINE)
-    assert installed == ["numpy", "pteron"]
-    (module,) = tmp_path.glob("venv/lib/*/site-packages/pteron/_native*.so")
+    programs = request.getfixturevalue(way)
+    python, program = programs / "python", programs / "pteron"
+    (module,) = programs.parent.glob("lib/*/site-packages/pteron/_native*.so")
     for line in output_of("ldd", module).splitlines():
-        assert str(tmp_path) in line or re.search(SYSTEM, line), line
+        assert str(programs.parent) in line or re.search(SYSTEM, line), line
 
     for name in ["digits.onnx", "seven.npy"]:
         shutil.copy(DIGITS / name, tmp_path)
