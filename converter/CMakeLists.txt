@@ -13,8 +13,8 @@ pteron_library(converter
     backends/stock/stable_topk.cc backends/stock/unroll_recurrent.cc
     backends/stock/xnnpack_delegate.cc backends/stock/xnnpack_grids.cc
     backends/stock/xnnpack_nodes.cc
-    core/error.cc core/json.cc core/obstacles.cc core/output.cc core/zip_archive.cc
-    core/zip_writer.cc
+    core/error.cc core/json.cc core/obstacles.cc core/output.cc core/state_names.cc
+    core/zip_archive.cc core/zip_writer.cc
     graph/arguments.cc graph/constant.cc graph/constant_parts.cc graph/control_flow.cc
     graph/einsum.cc graph/emit.cc graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc
     graph/fold_sizes.cc graph/fourier.cc graph/graph.cc graph/index_ops.cc graph/input_options.cc
@@ -24,27 +24,27 @@ pteron_library(converter
     import/arrays/literal.cc import/arrays/npy.cc import/arrays/npz.cc
     import/onnx/context.cc import/onnx/control_flow.cc import/onnx/group_query_attention.cc
     import/onnx/heads.cc import/onnx/import.cc import/onnx/importer.cc import/onnx/inputs.cc
-    import/onnx/interface.cc import/onnx/model.cc import/onnx/multi_head_attention.cc
-    import/onnx/namesakes.cc import/onnx/node_order.cc import/onnx/operator_table.cc
-    import/onnx/ops_attention.cc import/onnx/ops_block_weights.cc import/onnx/ops_creation.cc
-    import/onnx/ops_elementwise.cc import/onnx/ops_fused.cc import/onnx/ops_index.cc
-    import/onnx/ops_integer_products.cc import/onnx/ops_loss.cc import/onnx/ops_matrix.cc
-    import/onnx/ops_normalize.cc import/onnx/ops_quantize.cc import/onnx/ops_random.cc
-    import/onnx/ops_recurrent.cc import/onnx/ops_reduce.cc import/onnx/ops_resample.cc
-    import/onnx/ops_shape.cc import/onnx/ops_signal.cc import/onnx/ops_stateful.cc
-    import/onnx/ops_text.cc import/onnx/ops_window.cc import/onnx/packed_integers.cc
-    import/onnx/quantized.cc import/onnx/sliding_cache.cc import/onnx/state_pairs.cc
-    import/onnx/state_sizes.cc import/onnx/tensors.cc import/onnx/window_attributes.cc
-    import/onnx/lone_tensor.cc import/onnx/survey.cc
+    import/onnx/interface.cc import/onnx/lone_tensor.cc import/onnx/model.cc
+    import/onnx/multi_head_attention.cc import/onnx/namesakes.cc import/onnx/node_order.cc
+    import/onnx/operator_table.cc import/onnx/ops_attention.cc import/onnx/ops_block_weights.cc
+    import/onnx/ops_creation.cc import/onnx/ops_elementwise.cc import/onnx/ops_fused.cc
+    import/onnx/ops_index.cc import/onnx/ops_integer_products.cc import/onnx/ops_loss.cc
+    import/onnx/ops_matrix.cc import/onnx/ops_normalize.cc import/onnx/ops_quantize.cc
+    import/onnx/ops_random.cc import/onnx/ops_recurrent.cc import/onnx/ops_reduce.cc
+    import/onnx/ops_resample.cc import/onnx/ops_shape.cc import/onnx/ops_signal.cc
+    import/onnx/ops_stateful.cc import/onnx/ops_text.cc import/onnx/ops_window.cc
+    import/onnx/packed_integers.cc import/onnx/quantized.cc import/onnx/sliding_cache.cc
+    import/onnx/state_pairs.cc import/onnx/state_sizes.cc import/onnx/survey.cc
+    import/onnx/tensors.cc import/onnx/window_attributes.cc
     import/pt2/alias.cc import/pt2/archive.cc import/pt2/arithmetic.cc import/pt2/call.cc
     import/pt2/formula.cc import/pt2/import.cc import/pt2/importer.cc import/pt2/inputs.cc
-    import/pt2/kernel_call.cc import/pt2/obstacles.cc import/pt2/operator_table.cc
+    import/pt2/kernel_call.cc import/pt2/missing_operators.cc import/pt2/operator_table.cc
     import/pt2/ops_complex.cc import/pt2/ops_control.cc import/pt2/ops_creation.cc
     import/pt2/ops_elementwise.cc import/pt2/ops_index.cc import/pt2/ops_layers.cc
     import/pt2/ops_numbers.cc import/pt2/ops_products.cc import/pt2/ops_quantized.cc
     import/pt2/ops_recurrent.cc import/pt2/ops_reduce.cc import/pt2/ops_resample.cc
     import/pt2/ops_shape.cc import/pt2/ops_views.cc import/pt2/ops_windows.cc import/pt2/program.cc
-    import/pt2/scope.cc import/pt2/sizes.cc
+    import/pt2/scope.cc import/pt2/sizes.cc import/pt2/state_pairs.cc
     import/pte/language_rules.cc import/pte/lift.cc import/pte/math_rules.cc
     import/pte/quantized_rules.cc import/pte/rule.cc import/pte/shape_rules.cc
     import/weights/gguf.cc import/weights/gguf_parts.cc import/weights/safetensors.cc

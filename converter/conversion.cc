@@ -57,17 +57,28 @@ absl::Status Conversion::AddModels(std::span<const Model> models) {
                : "";
   };
 
-  std::vector<std::unique_ptr<Graph>> graphs;
-  std::vector<const Graph*> imported;
+  std::vector<std::unique_ptr<Graph>> graphs(models.size());
+  std::vector<const Graph*> imported(models.size());
   std::vector<Belongings> belongings(models.size());
-  std::vector<absl::Status> outcomes;
-  for (size_t i = 0; i < models.size(); ++i) {
-    Graph& graph = *graphs.emplace_back(std::make_unique<Graph>());
+  std::vector<absl::Status> outcomes(models.size());
+  std::set<std::string> states;
+  const auto import_one = [&](size_t i, const Model& model) {
+    Graph& graph = *(graphs[i] = std::make_unique<Graph>());
     graph.swappable_weights = output_.has_data_file();
-    imported.push_back(&graph);
-    outcomes.push_back(Catch([&] {
-      Time("import", &graph, [&] { belongings[i] = ImportModel(models[i], options[i], graph); });
-    }));
+    imported[i] = &graph;
+    outcomes[i] = Catch([&] {
+      Time("import", &graph, [&] { belongings[i] = ImportModel(model, options[i], graph); });
+      for (const Value& state : std::span(graph.main.inputs).last(graph.states.size()))
+        states.insert(state->name);
+    });
+  };
+  for (size_t i = 0; i < models.size(); ++i) import_one(i, models[i]);
+  // A method that only reads a buffer has taken it for a constant.
+  for (size_t i = 0; i < models.size(); ++i) {
+    Model reader = models[i];
+    std::ranges::set_intersection(states, belongings[i].possible_states,
+                                  std::inserter(reader.shared_states, reader.shared_states.end()));
+    if (!reader.shared_states.empty()) import_one(i, reader);
   }
   if (std::ranges::all_of(outcomes, &absl::Status::ok)) {
     PTERON_RETURN_IF_ERROR(Catch([&] { DealSamples(imported, options); }));

@@ -1,5 +1,6 @@
 #include "converter/import_model.h"
 
+#include "converter/core/state_names.h"
 #include "converter/import/onnx/import.h"
 #include "converter/import/pt2/import.h"
 #include "converter/import/pte/lift.h"
@@ -48,6 +49,14 @@ Belongings ImportProgram(const Model& model, const ConvertOptions& options, Grap
           .owner = files};
 }
 
+Belongings ImportArchive(const Model& model, const ConvertOptions& options, Graph& graph) {
+  const auto contents =
+      std::make_shared<pt2::Contents>(pt2::Import(model.file, options, graph, model.shared_states));
+  Belongings belongings{.possible_states = contents->constants, .owner = contents};
+  for (const auto& [name, file] : contents->extra_files) belongings.attachments[name] = file.bytes;
+  return belongings;
+}
+
 }  // namespace
 
 bool IsProgram(Bytes file) {
@@ -58,18 +67,16 @@ bool IsProgram(Bytes file) {
 absl::Status CheckOptionsForProgram(const ConvertOptions& options) {
   PTERON_REQUIRE(options.dims.empty() && options.shapes.empty() && options.constants.empty(),
                  "--dim, --shape and --const apply only to ONNX models and PyTorch archives");
-  PTERON_REQUIRE(options.states.empty(),
-                 "--state applies only to ONNX models; a program has its state already");
+  PTERON_REQUIRE(
+      options.states.empty(),
+      "--state applies only to ONNX models and PyTorch archives; a program has its state already");
   return absl::OkStatus();
 }
 
 // Each format has its branch here. ONNX comes last, since nothing marks its files for certain.
 Belongings ImportModel(const Model& model, const ConvertOptions& options, Graph& graph) {
   if (IsProgram(model.file.bytes)) return ImportProgram(model, options, graph);
-  if (schema::DetectFormat(model.file.bytes) == schema::FileFormat::kZip) {
-    pt2::Import(model.file, options, graph);
-    return {};
-  }
+  if (pt2::IsFromPyTorch(model.file.bytes)) return ImportArchive(model, options, graph);
   Belongings belongings{.weight_paths = onnx::Import(model.file, model.path, options, graph)};
   for (const auto& [key, value] : onnx::MetadataOf(model.file.bytes))
     belongings.text_metadata.emplace(key, value);
@@ -91,6 +98,12 @@ ModelNames NamesOf(const Model& model, const ConvertOptions& options) {
     }
     for (const int axis : input->binding_dims)
       names.dims.insert(shape::SoleAtom(input.dim(axis))->name);
+  }
+  for (const StatePattern& pattern : options.states) {
+    for (const std::string& output : names.outputs) {
+      if (names.inputs.contains(InputFor(output, pattern).value_or("")))
+        names.states.insert(pattern);
+    }
   }
   return names;
 }

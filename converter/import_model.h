@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Model {
   std::string method;  // the name that it is to have
   std::string path;
   SharedBytes file;
+  // The states of the other methods. A weight of such a name is that state.
+  std::set<std::string> shared_states;
 };
 
 // What comes with a model's graph.
@@ -24,7 +27,8 @@ struct Belongings {
   std::map<std::string, std::string> text_metadata;
   Metadata metadata;
   std::map<std::string, Bytes> attachments;
-  std::shared_ptr<const void> owner;  // of what these and the constants point into
+  std::set<std::string> possible_states;  // the weights that `shared_states` could name
+  std::shared_ptr<const void> owner;      // of what these and the constants point into
 };
 
 bool IsProgram(Bytes file);

@@ -63,6 +63,9 @@ absl::StatusOr<ZipArchive> ZipArchive::Open(SharedBytes file) {
   if (opened == nullptr) {
     zip_source_free(source);
     PTERON_REQUIRE(zip_error_code_zip(&error) != ZIP_ER_NOZIP, "the zip archive is cut off");
+    // The end of an archive within it may be found in place of its own.
+    PTERON_REQUIRE(zip_error_code_zip(&error) != ZIP_ER_INCONS,
+                   "the zip archive is cut off, or its directory is damaged");
     return Damage(&error);
   }
   ZipArchive archive(std::move(file), opened, source);

@@ -1,63 +1,11 @@
 #include "converter/import/onnx/state_pairs.h"
 
 #include "converter/core/hash_tables.h"
+#include "converter/core/state_names.h"
 #include "converter/graph/math_ops.h"
 
 namespace pteron::converter::onnx {
 namespace {
-
-constexpr size_t kNamesShown = 6;
-
-std::vector<std::string_view> SplitAtStars(std::string_view pattern) {
-  std::vector<std::string_view> parts;
-  for (size_t star = 0; (star = pattern.find('*')) != std::string_view::npos;
-       pattern.remove_prefix(star + 1)) {
-    parts.push_back(pattern.substr(0, star));
-  }
-  parts.push_back(pattern);
-  return parts;
-}
-
-struct Patterns {
-  std::string flag;  // for messages
-  std::vector<std::string_view> from;
-  std::vector<std::string_view> to;
-};
-
-Patterns Split(const std::pair<std::string, std::string>& given) {
-  Patterns patterns{"--state " + Quoted(Text(given.first, "=", given.second)),
-                    SplitAtStars(given.first), SplitAtStars(given.second)};
-  PTERON_EXPECT(patterns.from.size() == patterns.to.size(), patterns.flag,
-                ": its sides differ in the number of *");
-  return patterns;
-}
-
-// `to`, with each star replaced by what that of `from` stands for in `name`, if that matches. Every
-// star but the last stands for as little as it can.
-std::optional<std::string> Translate(std::string_view name, std::span<const std::string_view> from,
-                                     std::span<const std::string_view> to) {
-  if (from.size() == 1) return name == from[0] ? std::optional(std::string(to[0])) : std::nullopt;
-  if (!name.starts_with(from[0])) return std::nullopt;
-  name.remove_prefix(from[0].size());
-  if (!name.ends_with(from.back())) return std::nullopt;
-  name.remove_suffix(from.back().size());
-  std::string result(to[0]);
-  for (size_t i = 1; i + 1 < from.size(); ++i) {
-    const size_t at = name.find(from[i]);
-    if (at == std::string_view::npos) return std::nullopt;
-    result += Text(name.substr(0, at), to[i]);
-    name.remove_prefix(at + from[i].size());
-  }
-  return Text(result, name, to.back());
-}
-
-std::string SomeNames(std::span<const ValueInfoProto> values) {
-  std::vector<std::string> names;
-  for (const ValueInfoProto& value : values.first(std::min(values.size(), kNamesShown)))
-    names.push_back(Quoted(value.name));
-  if (values.size() > kNamesShown) names.push_back(Text(values.size() - kNamesShown, " more"));
-  return names.empty() ? "none" : Join(names);
-}
 
 // A size that is the states' own may change, even by a fixed amount in each run.
 void ExpectSameType(Value state, Value next, std::string_view output, const Dims& own_sizes) {
@@ -80,50 +28,22 @@ std::vector<StatePair> FindStatePairs(const GraphProto& proto, const ConvertOpti
   for (const ValueInfoProto& input : proto.inputs) inputs[input.name] = &input;
   for (const TensorProto& weight : proto.initializers) inputs.erase(weight.name);
 
-  std::map<const ValueInfoProto*, size_t> joined;
-  HashSet<Name> paired;
-  std::vector<std::pair<std::string, std::vector<ValueInfoProto>>> left_over;  // by each flag
-  for (const auto& patterns : options.states) {
-    const auto [flag, from, to] = Split(patterns);
-    std::vector<ValueInfoProto> unpaired;
-    bool joins = false;
-    for (size_t i = 0; i < proto.outputs.size(); ++i) {
-      const std::optional<std::string> name = Translate(proto.outputs[i].name, from, to);
-      if (!name) continue;
-      const auto input = inputs.find(*name);
-      if (input == inputs.end()) {
-        unpaired.push_back(proto.outputs[i]);
-        continue;
-      }
-      PTERON_EXPECT(!options.constants.contains(*name), "input ", Quoted(*name),
-                    " cannot be both a constant and state");
-      const size_t first = joined.try_emplace(input->second, i).first->second;
-      PTERON_EXPECT(first == i, "input ", Quoted(*name), " is to take both ",
-                    Quoted(proto.outputs[first].name), " and ", Quoted(proto.outputs[i].name));
-      paired.insert(proto.outputs[i].name);
-      joins = true;
-    }
-    PTERON_EXPECT(joins, flag, " joins no output to an input; the outputs are ",
-                  SomeNames(proto.outputs), ", and the inputs are ", SomeNames(proto.inputs));
-    left_over.emplace_back(flag, std::move(unpaired));
+  std::vector<std::string_view> names;
+  for (const ValueInfoProto& input : proto.inputs) {
+    if (inputs.contains(input.name)) names.push_back(input.name);
   }
-  for (auto& [flag, unpaired] : left_over) {
-    std::erase_if(unpaired, [&](const ValueInfoProto& each) { return paired.contains(each.name); });
-    if (!unpaired.empty())
-      warnings.push_back(Text(flag, ": no input matches the outputs ", SomeNames(unpaired)));
-  }
+  std::vector<std::string_view> outputs;
+  for (const ValueInfoProto& output : proto.outputs) outputs.push_back(output.name);
   std::vector<StatePair> pairs;
-  pairs.reserve(joined.size());
-  for (const auto& [input, output] : joined) pairs.push_back({input, output});
+  for (const auto& [input, output] : JoinByName(outputs, names, options, warnings))
+    pairs.push_back({inputs[names[input]], output});
   return pairs;
 }
 
-std::vector<size_t> OutputsJoinedBy(const GraphProto& proto,
-                                    const std::pair<std::string, std::string>& patterns) {
-  const auto [flag, from, to] = Split(patterns);
+std::vector<size_t> OutputsJoinedBy(const GraphProto& proto, const StatePattern& pattern) {
   std::vector<size_t> joined;
   for (size_t i = 0; i < proto.outputs.size(); ++i) {
-    const std::optional<std::string> name = Translate(proto.outputs[i].name, from, to);
+    const std::optional<std::string> name = InputFor(proto.outputs[i].name, pattern);
     if (name && std::ranges::count(proto.inputs, Name(*name), &ValueInfoProto::name) > 0)
       joined.push_back(i);
   }

@@ -94,7 +94,7 @@ void Alias::Refresh() {
 
 void Alias::Write(Value value) {
   ExpectShallow(depth_);
-  if (root_->is_frozen_) Refuse("it writes to memory that is seen both as complex and as real");
+  if (root_->is_frozen_) Refuse("it writes to memory that is seen as two dtypes");
   if (parent_ == nullptr) {
     ++root_->version_;
   } else {

@@ -28,6 +28,16 @@ auto InMember(std::string_view member, Read read) {
          "export the model again with PyTorch 2.9 or later");
 }
 
+[[noreturn]] void RefusePickled(std::string_view kind) {
+  Refuse("it is ", kind, ", which is pickled, and Pteron never unpickles; load the model in ",
+         "PyTorch, and write it with ", kSave);
+}
+
+ZipArchive OpenZip(const SharedBytes& file) {
+  if (IsPickle(file.bytes)) RefusePickled("an old checkpoint, or another object of Python's");
+  return Check(ZipArchive::Open(file));
+}
+
 ConstantPtr ElementsOf(const TensorMeta& meta, const SharedBytes& storage) {
   const DType dtype = RealPartOf(meta.dtype);
   const int64_t parts = IsComplex(meta.dtype) ? 2 : 1;
@@ -63,8 +73,13 @@ ConstantPtr ElementsOf(const TensorMeta& meta, const SharedBytes& storage) {
 
 }  // namespace
 
+bool IsPickle(Bytes file) {
+  return file.size() > 2 && file[0] == std::byte{0x80} && file[1] >= std::byte{2} &&
+         file[1] <= std::byte{5};
+}
+
 Archive::Archive(const SharedBytes& file)
-    : zip_(Check(ZipArchive::Open(file))), room_(kFreeBytes + kMostInflation * file.bytes.size()) {
+    : zip_(OpenZip(file)), room_(kFreeBytes + kMostInflation * file.bytes.size()) {
   const std::vector<std::string>& names = zip_.names();
   if (names.size() > kMostMembers)
     Refuse("it has ", names.size(), " members, above the limit of ", kMostMembers);
@@ -77,12 +92,8 @@ Archive::Archive(const SharedBytes& file)
       return std::ranges::any_of(names, [&](const std::string& x) { return x.ends_with(end); });
     };
     if (has("serialized_exported_program.json")) RefuseOld();
-    if (has("data.pkl")) {
-      Refuse(
-          "it is ", has("constants.pkl") ? "a TorchScript file" : "a checkpoint of torch.save",
-          ", which is pickled, and Pteron never unpickles; load the model in PyTorch, and write ",
-          "it with ", kSave);
-    }
+    if (has("data.pkl"))
+      RefusePickled(has("constants.pkl") ? "a TorchScript file" : "a checkpoint of torch.save");
     Fail("it is a zip archive", has(".npy") ? " of NumPy arrays" : "",
          ", but not one of torch.export.save: it has no member ", Quoted(kMark));
   }
@@ -152,6 +163,16 @@ void Archive::ReadPayloads(const std::string& folder, const std::string& config)
   Payloads payloads = InMember(folder + config, [&] { return ParsePayloads(AsText(json.bytes)); });
   for (auto& [name, payload] : payloads) payload.member.insert(0, folder);
   payloads_.merge(payloads);
+}
+
+std::map<std::string, SharedBytes> Archive::ReadExtraFiles() {
+  constexpr std::string_view kFolder = "extra/";
+  std::map<std::string, SharedBytes> files;
+  for (const auto& [name, index] : members_) {
+    if (name.starts_with(kFolder) && !name.ends_with('/'))
+      files[name.substr(kFolder.size())] = Read(name);
+  }
+  return files;
 }
 
 Archive::Stored Archive::Load(std::string_view name) {

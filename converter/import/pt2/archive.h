@@ -7,6 +7,8 @@
 
 namespace pteron::converter::pt2 {
 
+bool IsPickle(Bytes file);
+
 // Everything here throws.
 class Archive {
  public:
@@ -23,6 +25,8 @@ class Archive {
   };
   // By its qualified name. Tensors that are tied lie in the same bytes.
   Stored Load(std::string_view name);
+
+  std::map<std::string, SharedBytes> ReadExtraFiles();
 
  private:
   bool Has(const std::string& member) const { return members_.contains(member); }

@@ -34,7 +34,7 @@ struct Results {
 // What an operator does with the elements of its first argument.
 enum class Use : uint8_t {
   kComputes,  // 16-bit floats arrive as float32
-  kRecasts,   // sees complex numbers as real ones, or the reverse, so neither may be written later
+  kRecasts,   // sees their memory as another dtype, so neither may be written later
   // The rest are applied to each part of a complex tensor.
   kLinear,   // computes
   kMoves,    // copies them
@@ -139,6 +139,9 @@ bool IsAboutPlacement(std::string_view argument);
 // Calls the kernel that has the operator's name, with its definition's defaults.
 Results CallKernel(const Call& call);
 bool HasKernel(std::string_view name);
+
+// log(exp(a) + exp(b)), also of infinities.
+Value LogAddExp(Value a, Value b);
 
 OperatorList ComplexOperators();
 OperatorList ControlOperators();

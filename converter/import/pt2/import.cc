@@ -3,6 +3,8 @@
 #include "converter/import/pt2/archive.h"
 #include "converter/import/pt2/importer.h"
 #include "converter/import/pt2/inputs.h"
+#include "converter/import/pt2/state_pairs.h"
+#include "schema/file_format.h"
 
 namespace pteron::converter::pt2 {
 namespace {
@@ -46,9 +48,13 @@ class Model {
 
   // Only a walk shows which weights are written, through whatever views. They are then made
   // states, and the graph is walked again.
-  void Import() {
+  Contents Import(const std::set<std::string>& shared_states) {
+    for (Weight& weight : weights_) {
+      if (shared_states.contains(weight.name)) DeclareState(weight);
+    }
     const std::vector<Node*> checks = graph_.main.nodes;
     while (!Walk()) graph_.main.nodes = checks;
+    Contents contents{.extra_files = archive_.ReadExtraFiles()};
     HashSet<std::string_view> members;
     for (const Weight* state : states_) members.insert(state->payload->member);
     for (const Weight& weight : weights_) {
@@ -56,10 +62,14 @@ class Model {
           weight.value.element_count() != 0)
         Refuse("tensor ", Quoted(weight.name), " shares its memory with another that the model ",
                "writes to; clone() it before the export");
+      if (!weight.state) contents.constants.insert(weight.name);
     }
+    return contents;
   }
 
  private:
+  using Stored = std::map<const Weight*, Binding>;
+
   void Load(const Role& role) {
     const auto [payload, elements] = archive_.Load(role.name);
     Dims dims;
@@ -85,7 +95,7 @@ class Model {
   bool Walk() {
     Importer importer(graph_, sizes_);
     const Scope scope(graph_, program_.main);
-    std::map<const Weight*, Binding> stored;
+    Stored stored;
     for (const Weight& weight : weights_) {
       stored[&weight] = importer.NewTensor(weight.state ? weight.state : weight.value,
                                            &weight.payload->meta, weight.imaginary);
@@ -100,8 +110,32 @@ class Model {
                                      input.kind == Kind::kTensor ? &scope.MetaOf(input) : nullptr);
     }
     const Bindings outputs = importer.Run(program_.main, inputs);
-    importer.obstacles().RefuseIfAny();
+    importer.RefuseIfObstructed();
 
+    std::set<std::string> changed_inputs = TakeOutputs(scope, outputs, stored);
+
+    const size_t known_states = states_.size();
+    for (Weight& weight : weights_) {
+      if (!weight.state && stored[&weight].tensor->was_written()) DeclareState(weight);
+    }
+    if (states_.size() > known_states) return false;
+    for (const Weight* state : states_) {
+      graph_.main.outputs.push_back(stored[state].tensor->Read());
+      graph_.output_names.push_back(state->name);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (given_[i] && inputs[i].tensor->was_written())
+        changed_inputs.insert(program_.main.inputs[i].text);
+    }
+    for (const std::string& name : changed_inputs) {
+      graph_.warnings.push_back(Text("the model writes to its input ", Quoted(name),
+                                     ", which a caller will not see; make it a buffer to keep it"));
+    }
+    return true;
+  }
+
+  // Gives the names of the inputs that the signature says are changed.
+  std::set<std::string> TakeOutputs(const Scope& scope, const Bindings& outputs, Stored& stored) {
     graph_.main.outputs.clear();
     graph_.output_names.clear();
     std::set<std::string> changed_inputs;
@@ -131,25 +165,7 @@ class Model {
       }
     }
     PTERON_EXPECT(!graph_.main.outputs.empty() || !weights_.empty(), "the model has no outputs");
-
-    const size_t known_states = states_.size();
-    for (Weight& weight : weights_) {
-      if (!weight.state && stored[&weight].tensor->was_written()) DeclareState(weight);
-    }
-    if (states_.size() > known_states) return false;
-    for (const Weight* state : states_) {
-      graph_.main.outputs.push_back(stored[state].tensor->Read());
-      graph_.output_names.push_back(state->name);
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (given_[i] && inputs[i].tensor->was_written())
-        changed_inputs.insert(program_.main.inputs[i].text);
-    }
-    for (const std::string& name : changed_inputs) {
-      graph_.warnings.push_back(Text("the model writes to its input ", Quoted(name),
-                                     ", which a caller will not see; make it a buffer to keep it"));
-    }
-    return true;
+    return changed_inputs;
   }
 
   void DeclareState(Weight& weight) {
@@ -174,8 +190,17 @@ class Model {
 
 }  // namespace
 
-void Import(const SharedBytes& file, const ConvertOptions& options, Graph& graph) {
-  Model(file, options, graph).Import();
+bool IsFromPyTorch(Bytes file) {
+  const schema::FileFormat format = schema::DetectFormat(file);
+  return format == schema::FileFormat::kZip ||
+         (format == schema::FileFormat::kUnknown && IsPickle(file));
+}
+
+Contents Import(const SharedBytes& file, const ConvertOptions& options, Graph& graph,
+                const std::set<std::string>& shared_states) {
+  Contents contents = Model(file, options, graph).Import(shared_states);
+  JoinStates(options, graph);
+  return contents;
 }
 
 }  // namespace pteron::converter::pt2

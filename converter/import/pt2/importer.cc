@@ -8,6 +8,9 @@ namespace {
 using Kind = Operand::Kind;
 using Part = Call::Part;
 
+// A loop's body is lowered again whenever a size turns out to vary, and so is each loop within it.
+constexpr int kMostWalks = 256;
+
 bool IsComplexTensor(const Scope& scope, const Operand& operand) {
   return operand.kind == Kind::kComplex ||
          (operand.kind == Kind::kTensor && IsComplex(scope.MetaOf(operand).dtype));
@@ -49,6 +52,9 @@ Binding Importer::NewTensor(Value value, const TensorMeta* meta, Value imaginary
 Bindings Importer::Run(const Function& function, const Bindings& inputs) {
   PTERON_EXPECT(inputs.size() == function.inputs.size(), "a graph takes ",
                 Counted(function.inputs.size(), "input"), ", and is given ", inputs.size());
+  if (++walks_[&function] > kMostWalks)
+    Refuse("its loops are nested so that a body is lowered more often than the limit of ",
+           kMostWalks);
   Scope& scope = scopes_.emplace_back(graph_, function);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Operand& name = function.inputs[i];
@@ -65,14 +71,18 @@ Bindings Importer::Run(const Function& function, const Bindings& inputs) {
     const auto [entry, is_new] = targets_.try_emplace(statement.target);
     if (is_new) entry->second = FindTarget(statement.target);
     Bindings results;
-    absl::Status status = Unsupported("");
-    if (entry->second.row != nullptr) status = Catch([&] { results = Lower(scope, statement); });
-    if (absl::IsUnimplemented(status)) obstacles_.Add(statement, MessageOf(status));
+    const bool is_known = entry->second.row != nullptr;
+    if (!is_known) missing_.Add(statement);
+    const absl::Status status = Catch([&] {
+      if (is_known) results = Lower(scope, statement);
+    });
+    if (absl::IsUnimplemented(status)) obstacles_.Add(PlaceOf(statement), status);
     // After an obstacle, any other error may only be its consequence.
-    if (!status.ok() && obstacles_.empty()) Check(At(PlaceOf(statement), status));
+    if (!status.ok() && obstacles_.empty() && missing_.empty())
+      Check(At(PlaceOf(statement), status));
     for (size_t i = 0; i < statement.results.size(); ++i) {
       const Operand& name = statement.results[i];
-      scope.Bind(name, status.ok() ? results[i] : StandIn(scope, name));
+      scope.Bind(name, is_known && status.ok() ? results[i] : StandIn(scope, name));
     }
   }
   graph_.origin = origin;
@@ -82,6 +92,11 @@ Bindings Importer::Run(const Function& function, const Bindings& inputs) {
       outputs.push_back(scope.Resolve(output));
   }
   return outputs;
+}
+
+void Importer::RefuseIfObstructed() {
+  obstacles_.Add("", missing_.status());
+  Check(obstacles_.status());
 }
 
 Values Importer::RunInBlock(const Function& function, Bindings inputs) {

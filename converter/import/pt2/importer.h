@@ -3,7 +3,8 @@
 
 #include <deque>
 
-#include "converter/import/pt2/obstacles.h"
+#include "converter/core/obstacles.h"
+#include "converter/import/pt2/missing_operators.h"
 #include "converter/import/pt2/operator_table.h"
 
 namespace pteron::converter::pt2 {
@@ -13,8 +14,8 @@ class Importer {
   Importer(Graph& graph, const Sizes& sizes) : graph_(graph), sizes_(sizes) {}
 
   Sizes& sizes() { return sizes_; }
-  // What is not supported does not stop a walk, but is noted here.
-  const Obstacles& obstacles() const { return obstacles_; }
+  // What is not supported does not stop a walk. This then throws, and names all of it.
+  void RefuseIfObstructed();
 
   // A tensor with memory of its own.
   Binding NewTensor(Value value, const TensorMeta* meta, Value imaginary = {});
@@ -36,8 +37,10 @@ class Importer {
 
   Graph& graph_;
   Sizes sizes_;
+  MissingOperators missing_;
   Obstacles obstacles_;
   std::map<std::string_view, Target> targets_;
+  HashMap<const Function*, int> walks_;
   std::deque<Scope> scopes_;
   std::deque<Alias> aliases_;
 };

@@ -114,8 +114,9 @@ class Declarations {
       sizes_.Define(line.symbol, FloorDiv(dims[axis] - line.offset, line.factor));
       const Expr derived = sizes_.Of(size);
       if (!derived.is_defined()) continue;
-      Demand(IsEqual(dims[axis], derived), Text("the model was exported for ", DimName(input, axis),
-                                                " = ", shape::ToString(derived)));
+      // The view below is planned before any check runs, so its place tells the cause too.
+      graph_.origin = Text("exported for ", DimName(input, axis), " = ", shape::ToString(derived));
+      Demand(IsEqual(dims[axis], derived), "the model was " + graph_.origin);
       if (!dims[axis].is_constant()) dims[axis] = derived;
     }
     return View(value, dims);

@@ -76,6 +76,8 @@ Target Named(std::string name) {
 }  // namespace
 
 Target FindTarget(std::string_view target) {
+  // The one overload that is another operator.
+  if (target == "aten.view.dtype" || target == "aten.view_copy.dtype") return Named("view_dtype");
   // Python's own functions have no overload.
   if (std::ranges::count(target, '.') > 1) target = target.substr(0, target.rfind('.'));
   if (constexpr std::string_view kAten = "aten."; target.starts_with(kAten))

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "converter/graph/constant_parts.h"
 #include "converter/graph/index_ops.h"
 #include "converter/import/pt2/call.h"
 
@@ -174,10 +175,12 @@ Results IsClose(const Call& c) {
   return c.Flag("equal_nan") ? Compare(aten::kLogicalOr, close, And(IsNan(a), IsNan(b))) : close;
 }
 
-Results LogAddExp(const Call& c) {
-  const Value a = c.x();
-  const Value b = Other(c);
-  return Maximum(a, b) + Unary(aten::kLog1p, Exp(-ZeroWhere(Equal(a, b), Abs(a - b))));
+// In float64, where the squares do not overflow.
+Results Hypotenuse(const Call& c) {
+  const Value a = Cast(c.self(), DType::kFloat64);
+  const Value b = Cast(c["other"], DType::kFloat64);
+  const Value is_infinite = Compare(aten::kLogicalOr, IsInfinity(Abs(a), 1), IsInfinity(Abs(b), 1));
+  return Where(is_infinite, ScalarLike(a, kInfinity), Sqrt(a * a + b * b));
 }
 
 Results WithoutNans(const Call& c) {
@@ -197,9 +200,36 @@ Value HasMinus(Value x) {
   return Compare(aten::kLogicalOr, IsNegative(x), IsNegative(Unary(aten::kReciprocal, x)));
 }
 
+// The first argument of `op`, if that is what makes `value`.
+Value Behind(Value value, const ops::Definition& op) {
+  return value && value->producer != nullptr && value->producer->Is(op) ? value->producer->input(0)
+                                                                        : Value();
+}
+
+// Attention is decomposed with zeros for the softmax of a row that is all -inf. The passes know
+// that as zeros for NaN.
+bool IsEmptyRow(Value condition, Value weights) {
+  const Value any = Behind(condition, aten::kLogicalNot);
+  const Value test = Behind(Behind(any, aten::kAnyDims), aten::kLogicalNot);
+  const Value scores = Behind(weights, aten::kSoftmax);
+  return scores && Behind(test, aten::kEq) == scores &&
+         KnownScalar(test->producer->input(1)) == -kInfinity &&
+         ArgumentsOf(aten::kSoftmax, weights->producer->arguments).dim == scores.rank() - 1 &&
+         any.dims() == Joined({Part(scores.dims(), 0, scores.rank() - 1), {1}});
+}
+
 Results Choice(const Call& c) {
-  if (c.Has("self")) return Where(Truth(c, "condition"), c.Term("self"), Other(c));
-  return NonZeroColumns(c["condition"]);
+  if (!c.Has("self")) return NonZeroColumns(c["condition"]);
+  const Value condition = Truth(c, "condition");
+  const Value chosen = c.Term("self");
+  const Value other = Other(c);
+  if (chosen.dims() != other.dims() || !IsEmptyRow(condition, other))
+    return Where(condition, chosen, other);
+  const Value repeated = Behind(chosen, aten::kExpandCopy);
+  const bool is_zero = repeated ? KnownScalar(repeated) == 0
+                                : chosen.is_literal() && chosen.dtype() == DType::kFloat32 &&
+                                      AllOf(*chosen->constant, [](float x) { return x == 0; });
+  return is_zero ? ZeroWhere(IsNan(other), other) : Where(condition, chosen, other);
 }
 
 constexpr Operator kOperators[] = {
@@ -218,8 +248,11 @@ constexpr Operator kOperators[] = {
     {"minimum", PTERON_TORCH(Minimum(c.x(), Other(c)))},
     {"fmax fmin", WithoutNans},
     {"atan2", PTERON_TORCH(Binary(aten::kAtan2, c.x(), Other(c)))},
-    {"hypot", PTERON_TORCH(Sqrt(c.x() * c.x() + Other(c) * Other(c)))},
-    {"logaddexp", LogAddExp},
+    {"hypot", Hypotenuse},
+    {"logaddexp", PTERON_TORCH(LogAddExp(c.x(), Other(c)))},
+    {"logaddexp2", PTERON_TORCH(LogAddExp(c.x() * std::numbers::ln2, Other(c) * std::numbers::ln2) /
+                                std::numbers::ln2)},
+    {"ldexp", PTERON_TORCH(c.x() * Power(ScalarLike(c.x(), 2), Other(c)))},
     {"xlogy", PTERON_TORCH(ZeroWhere(And(IsEqualTo(c.x(), 0), Not(IsNan(Other(c)))),
                                      c.x() * Log(Other(c))))},
     {"copysign", PTERON_TORCH(Where(HasMinus(Other(c)), -Abs(c.x()), Abs(c.x())))},
@@ -282,6 +315,10 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Value LogAddExp(Value a, Value b) {
+  return Maximum(a, b) + Unary(aten::kLog1p, Exp(-ZeroWhere(Equal(a, b), Abs(a - b))));
+}
 
 OperatorList ElementwiseOperators() { return kOperators; }
 

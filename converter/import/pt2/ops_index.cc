@@ -40,10 +40,10 @@ struct Indexing {
   Ints order;
 };
 
-Results Index(const Call& c) {
-  const Indexing at(c.self(), c.List("indices"));
+Value Taken(const Call& c, const Values& indices) {
+  const Indexing at(c.self(), indices);
   return LiftCall(c.graph(), aten::kIndex, {at.x, at.indices},
-                  {{at.x.dtype(), Dims(c.declared().sizes.size())}});
+                  {{at.x.dtype(), Dims(c.declared().sizes.size())}})[0];
 }
 
 Value Put(Value x, const Values& indices, Value values, bool accumulates) {
@@ -273,8 +273,58 @@ Results SuppressOverlaps(const Call& c) {
               1, 2);
 }
 
+Results UniqueRuns(const Call& c) {
+  if (c.Has("dim") && c.self().rank() > 1) Refuse("it does not take a dim");
+  const Value x = Flat(c.self());
+  const Expr count = x.dim(0);
+  const Expr first = Min(count, 1);
+  const Value changes = Not(Equal(Slice(x, 0, first, count), Slice(x, 0, 0, count - first)));
+  const Value begins = Pad(changes, {first}, {0}, ScalarLike(changes, 1));
+  const Value starts = NonZeroColumns(begins)[0];
+  const Value runs =
+      Emit(aten::kCumsum, {Cast(begins, DType::kInt64), 0}, {DType::kInt64, x.dims()}) - 1;
+  const Value bounds = Concat({starts, IntegerTensor(c.graph(), {1}, {count})}, 0);
+  return {Take(x, 0, starts), c.Flag("return_inverse") ? View(runs, c.self().dims()) : Value(),
+          c.Flag("return_counts") ? Slice(bounds, 0, 1, starts.dim(0) + 1) - starts : Value()};
+}
+
+Results Histogram(const Call& c) {
+  const Value x = Cast(Flat(c.self()), DType::kFloat32);
+  const double low = c.Real("min", 0);
+  const double high = c.Real("max", 0);
+  if (low >= high) Refuse("it needs its min and its max");
+  const Expr bins = c.Int("bins", 100);
+  const Value count = IntegerScalar(c.graph(), bins);
+  const Value bin = Cast((x - low) * Cast(count, x.dtype()) / (high - low), DType::kInt64);
+  const Value is_inside = And(LessEqual(ScalarLike(x, low), x), LessEqual(x, ScalarLike(x, high)));
+  const Value one = Scalar(c.graph(), c.dtype(), 1);
+  return Slice(
+      PutAlong(Expand(ScalarLike(one, 0), {bins + 1}), 0,
+               Where(is_inside, Minimum(bin, count - 1), count), Expand(one, x.dims()), "add"),
+      0, 0, bins);
+}
+
+Results PutFlat(const Call& c) {
+  return View(PutAlong(Flat(c.x()), 0, Flat(c["index"]), Flat(c.Term("source")),
+                       c.Flag("accumulate") ? "add" : "none"),
+              c.self().dims());
+}
+
+// An index may lie outside where the mask is false.
+Results MaskedIndex(const Call& c) {
+  const Value x = c.self();
+  Values indices = c.List("indices");
+  for (int64_t axis = 0; axis < std::ssize(indices); ++axis) {
+    if (!indices[axis]) continue;
+    const Value size = IntegerScalar(c.graph(), x.dim(axis));
+    indices[axis] = Minimum(Maximum(Cast(indices[axis], DType::kInt64), -size), size - 1);
+  }
+  return Where(Truth(c["mask"]), Taken(c, indices), c.Term("fill"));
+}
+
 constexpr Operator kOperators[] = {
-    {"index", Index, kMoves},
+    {"index", PTERON_TORCH(Taken(c, c.List("indices"))), kMoves},
+    {"_unsafe_masked_index", MaskedIndex},
     {"index_put", IndexPut, kMoves, "unsafe"},
     {"index_select", IndexSelect, kMoves},
     {"embedding", PTERON_TORCH(Take(c.self(), 0, c["indices"])), kMoves,
@@ -297,6 +347,9 @@ constexpr Operator kOperators[] = {
     {"embedding_bag _embedding_bag _embedding_bag_forward_only", EmbeddingBag, kComputes,
      "scale_grad_by_freq sparse"},
     {"torchvision.nms", SuppressOverlaps},
+    {"unique_consecutive", UniqueRuns},
+    {"histc", Histogram},
+    {"put", PutFlat},
 };
 
 }  // namespace

@@ -74,6 +74,19 @@ Results Stride(const Call& c) {
   return Numeral::Integer(value);
 }
 
+// As the example lay.
+Results IsContiguous(const Call& c) {
+  const TensorMeta& meta = c.scope().MetaOf(c.At(0));
+  constexpr int64_t kContiguousFormat = 1;
+  if (c.Setting("memory_format", kContiguousFormat) != kContiguousFormat)
+    Refuse("it asks about another memory format");
+  TensorMeta dense = meta;
+  uint64_t step = 1;
+  for (size_t axis = meta.sizes.size(); axis-- > 0; step *= meta.sizes[axis].example)
+    dense.strides[axis].example = static_cast<int64_t>(step);
+  return Numeral::Truth(CanBeView(meta, dense) ? 1 : 0);
+}
+
 // Of either part of a complex tensor.
 Value ShapeHolder(const Call& c) {
   Binding binding = c.scope().Resolve(c.At(0));
@@ -111,6 +124,7 @@ constexpr Operator kOperators[] = {
      PTERON_TORCH(Demand(c.self(), c.String("assert_msg", "an assertion of the model fails")))},
     {"sym_constrain_range sym_constrain_range_for_size", Constrain},
     {"_assert_tensor_metadata", PTERON_TORCH(Values()), Use::kComputes, "a size stride"},
+    {"sym_is_contiguous", IsContiguous},
 };
 
 }  // namespace

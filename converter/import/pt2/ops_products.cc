@@ -18,6 +18,24 @@ Value Dense(Value x, Value weights, Value bias) {
 
 Value Second(const Call& c) { return Cast(c.ValueOf(c.At(1)), c.dtype()); }
 
+// Matmul is decomposed to bmm between views that merge the batches. With those apart again, the
+// views cancel, and the passes see attention.
+Value BatchProduct(Value a, Value b) {
+  for (const Value& each : {a, b}) {
+    const Node* const view = each->producer;
+    if (view == nullptr || !view->Is(aten::kViewCopy) || a.rank() != 3 || b.rank() != 3 ||
+        view->input(0).rank() != 4)
+      continue;
+    const Dims batch = Part(view->input(0).dims(), 0, 2);
+    if (shape::ProductOf(batch) != a.dim(0) || a.dim(0) != b.dim(0) ||
+        Part(view->input(0).dims(), 2, 4) != Part(each.dims(), 1, 3))
+      continue;
+    const auto apart = [&](Value x) { return View(x, Joined({batch, Part(x.dims(), 1, 3)})); };
+    return View(Matmul(apart(a), apart(b)), {a.dim(0), a.dim(1), b.dim(2)});
+  }
+  return Matmul(a, b);
+}
+
 // A beta of 0 leaves out even a NaN.
 Value WithAddend(const Call& c, Value product) {
   const Value addend = c.x();
@@ -87,6 +105,23 @@ Results Trace(const Call& c) {
   return Einsum("ii->", {Slice(Slice(c.x(), 0, 0, size), 1, 0, size)});
 }
 
+// For a mixture of experts: rows [S, K] that are sorted by expert, matrices [E, K, N], and where
+// each expert's rows end. Rows after the last give zeros.
+Results GroupedProduct(const Call& c) {
+  const Value x = c.x();
+  const Value matrices = Second(c);
+  if (!c.Has("offs")) return Matmul(x, matrices);
+  if (x.rank() != 2 || matrices.rank() != 3) Refuse("only its rows may be in groups");
+  Values parts;
+  Expr start = 0;
+  for (const Expr& end : ReadElements(c["offs"], kSizeRange)) {
+    parts.push_back(Matmul(Slice(x, 0, start, end), Pick(matrices, 0, std::ssize(parts))));
+    start = end;
+  }
+  parts.push_back(Expand(ScalarLike(x, 0), {Max(x.dim(0) - start, 0), matrices.dim(2)}));
+  return View(Concat(parts, 0), {x.dim(0), matrices.dim(2)});
+}
+
 Results Attention(const Call& c) {
   if (c.Real("dropout_p", 0) > 0)
     Refuse("the model was exported for training; call eval() on it first");
@@ -121,7 +156,8 @@ Results Attention(const Call& c) {
 
 constexpr Operator kOperators[] = {
     {"linear", PTERON_TORCH(Dense(c.x(), c.Term("weight"), c.OptionalTerm("bias")))},
-    {"matmul linalg_matmul mm bmm mv dot vdot", PTERON_TORCH(Matmul(c.x(), Second(c)))},
+    {"bmm", PTERON_TORCH(BatchProduct(c.x(), Second(c)))},
+    {"matmul linalg_matmul mm mv dot vdot", PTERON_TORCH(Matmul(c.x(), Second(c)))},
     {"addmm baddbmm addmv", PTERON_TORCH(WithAddend(c, Product(c)))},
     {"addbmm", PTERON_TORCH(WithAddend(c, Reduce(Reduction::kSum, Product(c), {0}, false)))},
     {"addr", PTERON_TORCH(WithAddend(c, Outer(c.Term("vec1"), c.Term("vec2"))))},
@@ -138,6 +174,7 @@ constexpr Operator kOperators[] = {
     {"trace", Trace},
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", Attention,
      Use::kComputes, "enable_gqa"},
+    {"_grouped_mm transformers.grouped_mm_fallback", GroupedProduct},
 };
 
 }  // namespace

@@ -101,9 +101,12 @@ Value NormOf(Value x, const Ints& axes, double order) {
 Results Norm(const Call& c) {
   const bool is_named = c.Has("ord") && c.Get("ord").kind == Operand::Kind::kText;
   if (is_named) c.Choice("ord", {"fro"});
-  if (c.name() == "linalg_norm" && c.Has("ord") && !is_named && AxesOf(c).size() > 1)
+  const bool is_of_matrices = c.name() == "linalg_matrix_norm";
+  const Ints axes = is_of_matrices && !c.Has("dim") ? Ints{-2, -1} : AxesOf(c);
+  if ((is_of_matrices || c.name() == "linalg_norm") && c.Has("ord") && !is_named && axes.size() > 1)
     Refuse("of the norms of a matrix, only that of Frobenius is supported");
-  return Kept(c, NormOf(c.x(), AxesOf(c), is_named ? 2 : c.Real("ord p", 2)));
+  const Value norm = NormOf(c.x(), axes, is_named ? 2 : c.Real("ord p", 2));
+  return c.Flag("keepdim") ? norm : Squeeze(norm, axes);
 }
 
 Results CosineSimilarity(const Call& c) {
@@ -212,6 +215,61 @@ Value WithoutNans(Value x) {
   return Where(Elementwise(aten::kIsnan, {x}, DType::kBool), ScalarLike(x, 0), x);
 }
 
+// Doubles the reach of each element's result, in as many steps as the longest line needs.
+Values Accumulated(Values parts, int axis,
+                   absl::FunctionRef<Values(const Values&, const Values&)> join) {
+  const Value first = parts[0];
+  const Expr size = first.dim(axis);
+  const Value position = AlongAxis(Arange(first.graph(), size), axis, first.rank());
+  for (int64_t reach = 1; reach < std::min(size.range().max, kLargestDim); reach *= 2) {
+    const Value back = position - IntegerScalar(first.graph(), reach);
+    Values earlier;
+    for (const Value& part : parts)
+      earlier.push_back(Take(part, axis, View(Maximum(back, ScalarLike(back, 0)), {size})));
+    const Values joined = join(earlier, parts);
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts[i] = Where(IsNegative(back), parts[i], joined[i]);
+  }
+  return parts;
+}
+
+// The last of equal elements wins, and so does a NaN.
+Results RunningExtreme(const Call& c) {
+  const Line line(c, 0);
+  const Value positions = Expand(
+      AlongAxis(Arange(c.graph(), line.x.dim(line.axis)), line.axis, line.x.rank()), line.x.dims());
+  const Values found =
+      Accumulated({line.x, positions}, line.axis, [&](const Values& a, const Values& b) {
+        const Value wins =
+            Compare(aten::kLogicalOr, Not(Equal(b[0], b[0])),
+                    c.name() == "cummax" ? LessEqual(a[0], b[0]) : LessEqual(b[0], a[0]));
+        return Values{Where(wins, b[0], a[0]), Where(wins, b[1], a[1])};
+      });
+  return {line.Restored(found[0]), line.Restored(found[1])};
+}
+
+Results RunningLogSumExp(const Call& c) {
+  const Line line(c, 0);
+  return line.Restored(Accumulated({line.x}, line.axis, [](const Values& a, const Values& b) {
+    return Values{LogAddExp(a[0], b[0])};
+  })[0]);
+}
+
+Results Renorm(const Call& c) {
+  constexpr double kEpsilon = 1e-7;
+  const Value x = c.x();
+  Ints axes = Iota(0, x.rank());
+  std::erase(axes, x.Axis(c.Setting("dim")));
+  const Value norm = NormOf(x, axes, c.Real("p"));
+  const Value most = c.Term("maxnorm");
+  return Where(Less(most, norm), x * (most / (norm + kEpsilon)), x);
+}
+
+Results Distance(const Call& c) {
+  const Value gap = c.x() - c.Term("other");
+  return View(NormOf(gap, Iota(0, gap.rank()), c.Real("p", 2)), {});
+}
+
 constexpr Operator kOperators[] = {
     {"sum", PTERON_TORCH(Over(c, kSum, c.x())), Use::kLinear},
     {"mean", PTERON_TORCH(Over(c, kMean, c.x())), Use::kLinear},
@@ -229,7 +287,7 @@ constexpr Operator kOperators[] = {
     {"max min", Extreme},
     {"argmax argmin", ArgExtreme},
     {"var std var_mean std_mean", Moments},
-    {"norm linalg_norm linalg_vector_norm frobenius_norm", Norm},
+    {"norm linalg_norm linalg_vector_norm linalg_matrix_norm frobenius_norm", Norm},
     {"cosine_similarity", CosineSimilarity, Use::kComputes, "dim"},
     {"pairwise_distance", PairwiseDistance},
     {"cdist _cdist_forward", Distances, Use::kComputes, "compute_mode"},
@@ -243,6 +301,10 @@ constexpr Operator kOperators[] = {
     {"diff", Difference},
     {"sort argsort msort topk", Sorted, Use::kComputes, "stable sorted"},
     {"median kthvalue", Ranked},
+    {"cummax cummin", RunningExtreme},
+    {"logcumsumexp", RunningLogSumExp},
+    {"renorm", Renorm},
+    {"dist", Distance},
 };
 
 }  // namespace

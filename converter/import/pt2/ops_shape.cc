@@ -222,6 +222,26 @@ Results Copy(const Call& c) {
   return Expand(Squeeze(source, Iota(0, source.rank() - x.rank())), x.dims());
 }
 
+Results CartesianProduct(const Call& c) {
+  Values columns = MeshGrid(c).values;
+  for (Value& column : columns) column = View(column, {column.element_count(), 1});
+  return columns.size() == 1 ? Squeeze(columns[0], {1}) : Concat(columns, 1);
+}
+
+Results BlockDiagonal(const Call& c) {
+  Values rows = JoinedParts(c);
+  Expr left = 0;
+  Expr right = 0;
+  for (Value& block : rows) right = right + (block = WithRank(block, 2)).dim(1);
+  for (Value& block : rows) {
+    const Expr width = block.dim(1);
+    right = right - width;
+    block = Pad(block, {0, left}, {0, right}, ScalarLike(block, 0));
+    left = left + width;
+  }
+  return Concat(rows, 0);
+}
+
 constexpr Operator kOperators[] = {
     {"clone", PTERON_TORCH(c.self()), kMoves},
     {"copy", Copy, kMoves},
@@ -248,6 +268,8 @@ constexpr Operator kOperators[] = {
     {"meshgrid", MeshGrid},
     {"broadcast_tensors", BroadcastTensors},
     {"slice_scatter select_scatter", CallKernel, kMoves},
+    {"cartesian_prod", CartesianProduct},
+    {"block_diag", BlockDiagonal, kMoves},
 };
 
 }  // namespace

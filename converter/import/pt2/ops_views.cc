@@ -25,11 +25,7 @@ Value Reshaped(const Call& c, Dims dims) {
 
 Results ViewAs(const Call& c) {
   if (c.Has("size shape")) return Reshaped(c, c.IntList("size shape"));
-  if (c.Has("other")) return View(c.self(), c["other"].dims());
-  const DType from = c.scope().MetaOf(c.At(0)).dtype;
-  const DType to = c.declared().dtype;
-  if (from == to) return c.self();
-  Refuse("it sees ", from, " as ", to);
+  return View(c.self(), c["other"].dims());
 }
 
 Results Flatten(const Call& c) {
@@ -197,10 +193,10 @@ Results Unfold(const Call& c) {
   return c.self().rank() == 0 ? Squeeze(frames, {0}) : frames;
 }
 
-Results Diagonal(const Call& c) {
-  const Value x = c.self();
-  const int row = x.Axis(c.Setting("dim1", c.name() == "diagonal" ? 0 : -2));
-  const int column = x.Axis(c.Setting("dim2", c.name() == "diagonal" ? 1 : -1));
+Value Diagonal(const Call& c, Value x) {
+  const bool is_last = c.name() == "linalg_diagonal";
+  const int row = x.Axis(c.Setting("dim1", is_last ? -2 : 0));
+  const int column = x.Axis(c.Setting("dim2", is_last ? -1 : 1));
   const Value moved = MoveAxis(MoveAxis(x, row, -1), column - (column > row ? 1 : 0), -1);
   const Expr down = Max(-c.Int("offset", 0), 0);
   const Expr across = Max(c.Int("offset", 0), 0);
@@ -227,18 +223,12 @@ std::optional<Ints> MemoryOrder(const Dims& sizes, const Dims& strides) {
   return order;
 }
 
-// The elements that it is called with again are those of the whole memory.
-Results AsStrided(const Call& c) {
-  const Binding given = c.scope().Resolve(c.At(0));
-  if (given.tensor == nullptr || given.imaginary != nullptr ||
-      given.tensor->root().meta() == nullptr)
-    Refuse("the layout of its input is not known");
-  Alias& root = given.tensor->root();
-  const Value whole = c.is_repeated() ? c.self() : root.Read();
+// `whole` lies in memory as `meta` says.
+Value Strided(const Call& c, Value whole, const TensorMeta& meta) {
   Sizes& sizes = c.importer().sizes();
-  const auto layout = MemoryOrder(sizes.Of(root.meta()->sizes), sizes.Of(root.meta()->strides));
-  const Expr offset = c.Int("storage_offset", sizes.Of(c.scope().MetaOf(c.At(0)).offset)) -
-                      sizes.Of(root.meta()->offset);
+  const auto layout = MemoryOrder(sizes.Of(meta.sizes), sizes.Of(meta.strides));
+  const Expr offset =
+      c.Int("storage_offset", sizes.Of(c.scope().MetaOf(c.At(0)).offset)) - sizes.Of(meta.offset);
   if (!layout || !offset.is_defined()) Refuse("the memory of its input has gaps");
   const Value memory = View(Permute(whole, *layout), {whole.element_count()});
   const Dims dims = c.IntList("size");
@@ -257,9 +247,45 @@ Results AsStrided(const Call& c) {
   return Take(memory, 0, positions);
 }
 
+// The elements that it is called with again are those of the whole memory.
+Results AsStrided(const Call& c) {
+  const Binding given = c.scope().Resolve(c.At(0));
+  if (given.tensor == nullptr || given.imaginary != nullptr ||
+      given.tensor->root().meta() == nullptr)
+    Refuse("the layout of its input is not known");
+  Alias& root = given.tensor->root();
+  const Value whole = c.is_repeated() ? c.self() : root.Read();
+  return Strided(c, whole, *root.meta());
+}
+
+// A copy of the first argument, with `src` in place of a view of it.
+Value Replaced(const Call& c, const Alias::Viewer& viewer) {
+  Alias whole(c.self(), nullptr);
+  const Value part = viewer(whole.Read());
+  Alias(part, whole, viewer).Write(View(Cast(c["src"], part.dtype()), part.dims()));
+  return whole.Read();
+}
+
+Results AtLeast(const Call& c) {
+  Values all = c.List("self tensors");
+  for (size_t i = 0; i < all.size(); ++i) {
+    const auto rank = static_cast<int>(c.declared(i).sizes.size());
+    const bool is_deepened = rank == 3 && all[i].rank() < 3;
+    all[i] = is_deepened ? Unsqueeze(WithRank(all[i], 2), {2}) : WithRank(all[i], rank);
+  }
+  return all;
+}
+
+Results BitCast(const Call& c) {
+  const Value x = c.scope().ValueOf(c.scope().Resolve(c.At(0)));
+  const DType to = c.declared().dtype;
+  if (ElementSize(to) != ElementSize(x.dtype())) Refuse("it sees ", x.dtype(), " as ", to);
+  return Emit(native::kBitCast, {x}, {to, x.dims()});
+}
+
 Results Resize(const Call& c) {
   const Value x = c.self();
-  const Dims dims = c.IntList("size");
+  const Dims dims = c.Has("size") ? c.IntList("size") : c["the_template"].dims();
   return View(Narrowed(View(x, {x.element_count()}), 0, 0, shape::ProductOf(dims)), dims);
 }
 
@@ -306,15 +332,21 @@ constexpr Operator kOperators[] = {
     {"tensor_split hsplit vsplit dsplit", TensorSplit, kViews},
     {"unbind", Unbind, kViews},
     {"unfold", Unfold, kViews},
-    {"diagonal linalg_diagonal", Diagonal, kViews},
+    {"diagonal linalg_diagonal", PTERON_TORCH(Diagonal(c, c.self())), kViews},
     {"as_strided", AsStrided, kViews},
-    {"resize", Resize, kViews},
-    {"atleast_1d atleast_2d atleast_3d", PTERON_TORCH(View(c.self(), c.declared_dims())), kViews},
+    {"resize resize_as", Resize, kViews},
+    {"atleast_1d atleast_2d atleast_3d", AtLeast, kViews},
     {"contiguous", PTERON_TORCH(c.self()), kMayView},
     {"to type_as", To, kMayView, "copy other"},
     {"_to_copy prims.convert_element_type", To, kMoves},
     {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Dropout, kViews},
     {"native_dropout", Dropout},
+    {"view_dtype", BitCast, kRecasts},
+    {"diagonal_scatter", PTERON_TORCH(Replaced(c, [&](Value x) { return Diagonal(c, x); })),
+     kMoves},
+    {"as_strided_scatter",
+     PTERON_TORCH(Replaced(c, [&](Value x) { return Strided(c, x, c.scope().MetaOf(c.At(0))); })),
+     kMoves},
 };
 
 }  // namespace
