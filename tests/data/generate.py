@@ -3,6 +3,7 @@
 Usage: generate.py [VERSION]. The files of a released version are never written again.
 """
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ import onnx
 import safetensors.numpy
 import torch
 
+import archives
 import stock_models
 from exporting import to_numpy
 from harness import DIGITS, normal, parse_model, pteron, reference
@@ -100,7 +102,36 @@ def write_quantized_samples(folder):
     (folder / "layer.onnx").unlink()
 
 
+class Accumulator(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total = torch.nn.Buffer(torch.ones(3, 2).t())
+
+    def forward(self, x):
+        self.total[1].add_(x.sum(0))
+        return self.total * 2
+
+
+def write_archive_samples(folder):
+    """Without the stack traces, which hold paths, and without the pickled inputs."""
+
+    def members(model):
+        found = archives.Members(
+            archives.save(model, [torch.ones(4, 3)], folder, [{0: torch.export.Dim.AUTO}])
+        )
+        (folder / "model.pt2").unlink()
+        for node in found.graph["nodes"]:
+            node["metadata"] = {}
+        del found["data/sample_inputs/model.pt"]
+        return found
+
+    members(Accumulator()).write(folder / "state.pt2")
+    graph = members(lambda x: x[1:].softmax(1).view(x.shape[0] - 1, 3, 1)).program
+    (folder / "graph.json").write_text(json.dumps(graph, separators=(",", ":")))
+
+
 def write_samples(folder):
+    write_archive_samples(folder)
     write_quantized_samples(folder)
     onnx.save(small(), folder / "small.onnx")
     onnx.save(varied(), folder / "varied.onnx")

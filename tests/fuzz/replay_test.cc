@@ -14,7 +14,7 @@ namespace {
 bool IsAcceptedAsFile(Bytes bytes) {
   return std::ranges::count_if(FuzzTargets(), [&](const FuzzTarget& target) {
            return target.name != "shape" && target.name != "kernel" && target.name != "rule" &&
-                  target.name != "literal" && target.run(bytes);
+                  target.name != "literal" && target.name != "formula" && target.run(bytes);
          }) > 0;
 }
 

@@ -11,6 +11,8 @@
 #include "converter/import/arrays/npz.h"
 #include "converter/import/onnx/import.h"
 #include "converter/import/onnx/lone_tensor.h"
+#include "converter/import/pt2/formula.h"
+#include "converter/import/pt2/import.h"
 #include "converter/import/pte/lift.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/store_caches.h"
@@ -114,6 +116,48 @@ bool ImportOnnx(Bytes bytes) {
   });
 }
 
+bool ImportArchive(Bytes bytes) {
+  return ConvertGraph(
+      bytes, [&](converter::Graph& graph) { converter::pt2::Import(Copy(bytes), {}, graph); });
+}
+
+// A zip file of stored members, with no checksums.
+std::string Zipped(std::initializer_list<std::pair<std::string_view, std::string_view>> members) {
+  const auto number = [](uint64_t value, size_t size) {
+    return std::string(reinterpret_cast<const char*>(&value), size);
+  };
+  std::string body;
+  std::string directory;
+  for (const auto& [name, data] : members) {
+    const std::string header =
+        Text(number(20, 2), number(0, 8), number(0, 4), number(data.size(), 4),
+             number(data.size(), 4), number(name.size(), 4));
+    directory += Text("PK\1\2", number(20, 2), header, number(0, 8), number(0, 2),
+                      number(body.size(), 4), name);
+    body += Text("PK\3\4", header, name, data);
+  }
+  return Text(body, directory, "PK\5\6", number(0, 4), number(members.size(), 2),
+              number(members.size(), 2), number(directory.size(), 4), number(body.size(), 4),
+              number(0, 2));
+}
+
+// The JSON alone, so that a change of its length leaves the archive sound.
+bool ImportArchivedGraph(Bytes bytes) {
+  return ImportArchive(AsBytes(Zipped({{"archive_format", "pt2"},
+                                       {"archive_version", "0"},
+                                       {"models/model.json", AsText(bytes)}})));
+}
+
+bool EvaluateFormula(Bytes bytes) {
+  shape::Pool pool;
+  const shape::Expr symbols[] = {pool.NewSymbol("a", {0, 1000}), pool.NewSymbol("b", {})};
+  return converter::Catch([&] {
+           converter::pt2::EvaluateGuard(
+               AsText(bytes), [&](const std::string& name) { return symbols[name.size() % 2]; });
+         })
+      .ok();
+}
+
 bool Lift(Bytes bytes) {
   const absl::StatusOr<ProgramFile> file = LoadProgramFile(Copy(bytes), "input");
   const ExternalData data;
@@ -148,6 +192,9 @@ constexpr FuzzTarget kTargets[] = {
     {"run", LoadAndRun},
     {"lift", Lift},
     {"onnx", ImportOnnx},
+    {"pt2", ImportArchive},
+    {"pt2_graph", ImportArchivedGraph},
+    {"formula", EvaluateFormula},
     {"npy", [](Bytes bytes) { return converter::ParseNpy(Copy(bytes).bytes).ok(); }},
     {"npz", [](Bytes bytes) { return converter::ParseNpz(Copy(bytes)).ok(); }},
     {"tensor", [](Bytes bytes) { return converter::onnx::ReadLoneTensor(Copy(bytes)).ok(); }},
