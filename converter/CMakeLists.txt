@@ -39,12 +39,13 @@ pteron_library(converter
     import/pt2/alias.cc import/pt2/archive.cc import/pt2/arithmetic.cc import/pt2/call.cc
     import/pt2/formula.cc import/pt2/import.cc import/pt2/importer.cc import/pt2/inputs.cc
     import/pt2/kernel_call.cc import/pt2/missing_operators.cc import/pt2/operator_table.cc
-    import/pt2/ops_complex.cc import/pt2/ops_control.cc import/pt2/ops_creation.cc
-    import/pt2/ops_elementwise.cc import/pt2/ops_index.cc import/pt2/ops_layers.cc
-    import/pt2/ops_numbers.cc import/pt2/ops_products.cc import/pt2/ops_quantized.cc
-    import/pt2/ops_recurrent.cc import/pt2/ops_reduce.cc import/pt2/ops_resample.cc
-    import/pt2/ops_shape.cc import/pt2/ops_views.cc import/pt2/ops_windows.cc import/pt2/program.cc
-    import/pt2/scope.cc import/pt2/sizes.cc import/pt2/state_pairs.cc
+    import/pt2/ops_attention.cc import/pt2/ops_complex.cc import/pt2/ops_control.cc
+    import/pt2/ops_creation.cc import/pt2/ops_elementwise.cc import/pt2/ops_index.cc
+    import/pt2/ops_layers.cc import/pt2/ops_numbers.cc import/pt2/ops_products.cc
+    import/pt2/ops_quantized.cc import/pt2/ops_recurrent.cc import/pt2/ops_reduce.cc
+    import/pt2/ops_resample.cc import/pt2/ops_shape.cc import/pt2/ops_views.cc
+    import/pt2/ops_windows.cc import/pt2/program.cc import/pt2/scope.cc import/pt2/sizes.cc
+    import/pt2/state_pairs.cc
     import/pte/language_rules.cc import/pte/lift.cc import/pte/math_rules.cc
     import/pte/quantized_rules.cc import/pte/rule.cc import/pte/shape_rules.cc
     import/weights/gguf.cc import/weights/gguf_parts.cc import/weights/safetensors.cc

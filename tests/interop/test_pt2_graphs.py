@@ -393,6 +393,31 @@ def test_so_do_cells(cell, tmp_path):
         check(model, [[x, model(x)]], tmp_path)
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_path_of_transformer_layers_converts(norm_first, tmp_path):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, 0, "gelu" if norm_first else "relu")
+    attention = layer.self_attn
+    projections = [attention.in_proj_weight, torch.randn(48), *attention.out_proj.parameters()]
+    projections = [each.detach() for each in projections]
+    rest = [torch.randn(16) for _ in range(4)]
+    rest += [each.detach() for part in (layer.linear1, layer.linear2) for each in part.parameters()]
+
+    def function(x, padding):
+        settings = [norm_first, norm_first, 1e-5]
+        return (
+            torch._transformer_encoder_layer_fwd(
+                x, 16, 2, *projections, *settings, *rest, padding, 1
+            ),
+            torch._native_multi_head_attention(
+                x, x, x, 16, 2, *projections, None, True, norm_first
+            ),
+        )
+
+    check(
+        function, [[torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[3], [5]])]], tmp_path
+    )
+
+
 def test_torchvisions_own_operators_convert(tmp_path):
     from torchvision import ops
 

@@ -12,6 +12,8 @@ bool IsAboutPlacement(std::string_view argument) {
                  argument);
 }
 
+void RefuseTraining() { Refuse("the model was exported for training; call eval() on it first"); }
+
 Call::Call(Importer& importer, const Scope& scope, const Statement& statement, const Operator& row,
            std::string_view name, Part part, Value first)
     : importer_(importer),

@@ -142,7 +142,11 @@ bool HasKernel(std::string_view name);
 
 // log(exp(a) + exp(b)), also of infinities.
 Value LogAddExp(Value a, Value b);
+Value NansAsZeros(Value x);
 
+[[noreturn]] void RefuseTraining();
+
+OperatorList AttentionOperators();
 OperatorList ComplexOperators();
 OperatorList ControlOperators();
 OperatorList CreationOperators();

@@ -58,9 +58,9 @@ const Operator* RowOf(const Table& table, std::string_view name) {
 
 Target Named(std::string name) {
   static const Table kRows =
-      TableOf({ComplexOperators(), ControlOperators(), CreationOperators(), ElementwiseOperators(),
-               IndexOperators(), LayerOperators(), NumberOperators(), ProductOperators(),
-               QuantizedOperators(), RecurrentOperators(), ReductionOperators(),
+      TableOf({AttentionOperators(), ComplexOperators(), ControlOperators(), CreationOperators(),
+               ElementwiseOperators(), IndexOperators(), LayerOperators(), NumberOperators(),
+               ProductOperators(), QuantizedOperators(), RecurrentOperators(), ReductionOperators(),
                ResampleOperators(), ShapeOperators(), ViewOperators(), WindowOperators()});
   static const Table kComplexForms = TableOf({ComplexForms()});
   for (const auto& [others, own] : kSynonyms) {

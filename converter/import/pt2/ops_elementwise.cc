@@ -130,7 +130,7 @@ Results Prelu(const Call& c) {
 }
 
 Results RandomRelu(const Call& c) {
-  if (c.Flag("training")) Refuse("the model was exported for training; call eval() on it first");
+  if (c.Flag("training")) RefuseTraining();
   const Value x = c.x();
   return Where(IsNegative(x), x * ((c.Real("lower", 1.0 / 8) + c.Real("upper", 1.0 / 3)) / 2), x);
 }
@@ -229,7 +229,7 @@ Results Choice(const Call& c) {
   const bool is_zero = repeated ? KnownScalar(repeated) == 0
                                 : chosen.is_literal() && chosen.dtype() == DType::kFloat32 &&
                                       AllOf(*chosen->constant, [](float x) { return x == 0; });
-  return is_zero ? ZeroWhere(IsNan(other), other) : Where(condition, chosen, other);
+  return is_zero ? NansAsZeros(other) : Where(condition, chosen, other);
 }
 
 constexpr Operator kOperators[] = {
@@ -319,6 +319,8 @@ constexpr Operator kOperators[] = {
 Value LogAddExp(Value a, Value b) {
   return Maximum(a, b) + Unary(aten::kLog1p, Exp(-ZeroWhere(Equal(a, b), Abs(a - b))));
 }
+
+Value NansAsZeros(Value x) { return ZeroWhere(IsNan(x), x); }
 
 OperatorList ElementwiseOperators() { return kOperators; }
 

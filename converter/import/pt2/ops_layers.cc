@@ -62,8 +62,7 @@ Results NormalizeChannels(const Call& c) {
                      c["running_var"], 0.0, epsilon},
                     {x->type, x->type, x->type});
   }
-  if (c.Has("running_mean running_var"))
-    Refuse("the model was exported for training; call eval() on it first");
+  if (c.Has("running_mean running_var")) RefuseTraining();
   if (c.name() == "instance_norm") return NormalizeGroups(c, x.dim(1));
   // Instance norm is decomposed to this, with a batch of 1.
   if (x.dim(0) == 1) return NormalizeGroups(c, x.dim(1))[0];

@@ -1,8 +1,5 @@
-// Matrix products, and attention, which is spelled out for the passes to put together.
-#include <cmath>
-
+// Matrix products.
 #include "converter/graph/einsum.h"
-#include "converter/graph/index_ops.h"
 #include "converter/import/pt2/call.h"
 
 namespace pteron::converter::pt2 {
@@ -122,38 +119,6 @@ Results GroupedProduct(const Call& c) {
   return View(Concat(parts, 0), {x.dim(0), matrices.dim(2)});
 }
 
-Results Attention(const Call& c) {
-  if (c.Real("dropout_p", 0) > 0)
-    Refuse("the model was exported for training; call eval() on it first");
-  const Value queries = c.x();
-  const auto for_each_head = [&](std::string_view name) {
-    const Value x = c.Term(name);
-    const bool is_grouped = x.rank() > 2 && queries.rank() > 2 && x.dim(-3) != 1 &&
-                            x.dim(-3) != queries.dim(-3) &&
-                            (c.Flag("enable_gqa") || c.name().starts_with('_'));
-    return is_grouped ? RepeatEach(x, -3, FloorDiv(queries.dim(-3), x.dim(-3))) : x;
-  };
-  const Value depth = Cast(IntegerScalar(c.graph(), queries.dim(-1)), DType::kFloat64);
-  const Value scale = c.Has("scale") ? c["scale"] : Unary(aten::kRsqrt, depth);
-  Value scores = Matmul(queries, Transpose(for_each_head("key"))) * Cast(scale, queries.dtype());
-  const auto hiding = [&](Value visible) {
-    return Where(visible, ScalarLike(scores, 0), ScalarLike(scores, -HUGE_VAL));
-  };
-  if (c.Flag("is_causal")) {
-    const Value positions = Unsqueeze(Arange(c.graph(), scores.dim(-2)), {1});
-    scores = scores + hiding(LessEqual(Arange(c.graph(), scores.dim(-1)), positions));
-  }
-  const Value mask = c.Optional("attn_mask");
-  if (mask)
-    scores = scores + (mask.dtype() == DType::kBool ? hiding(mask) : Cast(mask, scores.dtype()));
-  Value weights = Softmax(scores, -1);
-  // A query that sees nothing gives zeros.
-  if (mask)
-    weights =
-        Where(Elementwise(aten::kIsnan, {weights}, DType::kBool), ScalarLike(weights, 0), weights);
-  return Matmul(weights, for_each_head("value"));
-}
-
 constexpr Operator kOperators[] = {
     {"linear", PTERON_TORCH(Dense(c.x(), c.Term("weight"), c.OptionalTerm("bias")))},
     {"bmm", PTERON_TORCH(BatchProduct(c.x(), Second(c)))},
@@ -172,8 +137,6 @@ constexpr Operator kOperators[] = {
     {"cross linalg_cross", Cross},
     {"kron", Kronecker},
     {"trace", Trace},
-    {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", Attention,
-     Use::kComputes, "enable_gqa"},
     {"_grouped_mm transformers.grouped_mm_fallback", GroupedProduct},
 };
 

@@ -77,8 +77,7 @@ Values Run(const Call& c, Value x, Weights weights, const Values& initial, bool 
 
 Results Layers(const Call& c) {
   if (!c.Has("input")) Refuse("it does not take packed sequences");
-  if (c.Flag("train") && c.Real("dropout") > 0 && c.Setting("num_layers") > 1)
-    Refuse("the model was exported for training; call eval() on it first");
+  if (c.Flag("train") && c.Real("dropout") > 0 && c.Setting("num_layers") > 1) RefuseTraining();
   const Values parameters = c.List("params");
   const Values initial = c.List("hx");
   const int64_t layers = c.Setting("num_layers");

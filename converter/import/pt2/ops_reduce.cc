@@ -154,9 +154,7 @@ Results Normalized(const Call& c) {
   const Value x = Cast(line.x, c.dtype());
   if (c.name().ends_with("log_softmax")) return line.Restored(LogSoftmax(x, line.axis));
   const Value weights = Softmax(x, line.axis);
-  if (c.name() != "_safe_softmax") return line.Restored(weights);
-  return line.Restored(
-      Where(Elementwise(aten::kIsnan, {weights}, DType::kBool), ScalarLike(x, 0), weights));
+  return line.Restored(c.name() == "_safe_softmax" ? NansAsZeros(weights) : weights);
 }
 
 Results Running(const Call& c) {
@@ -209,10 +207,6 @@ Results Ranked(const Call& c) {
     each = line.Restored(is_median ? Where(has_nan, last, each) : each, c.Flag("keepdim"));
   }
   return found;
-}
-
-Value WithoutNans(Value x) {
-  return Where(Elementwise(aten::kIsnan, {x}, DType::kBool), ScalarLike(x, 0), x);
 }
 
 // Doubles the reach of each element's result, in as many steps as the longest line needs.
@@ -273,8 +267,8 @@ Results Distance(const Call& c) {
 constexpr Operator kOperators[] = {
     {"sum", PTERON_TORCH(Over(c, kSum, c.x())), Use::kLinear},
     {"mean", PTERON_TORCH(Over(c, kMean, c.x())), Use::kLinear},
-    {"nansum", PTERON_TORCH(Over(c, kSum, Cast(WithoutNans(c.self()), c.dtype())))},
-    {"nanmean", PTERON_TORCH(Over(c, kSum, WithoutNans(c.x())) /
+    {"nansum", PTERON_TORCH(Over(c, kSum, Cast(NansAsZeros(c.self()), c.dtype())))},
+    {"nanmean", PTERON_TORCH(Over(c, kSum, NansAsZeros(c.x())) /
                              Over(c, kSum, Cast(Equal(c.x(), c.x()), c.dtype())))},
     {"prod", PTERON_TORCH(Over(c, kProduct, c.x()))},
     {"amax", PTERON_TORCH(Over(c, kMax, c.x()))},

@@ -298,8 +298,7 @@ Results To(const Call& c) {
 
 Results Dropout(const Call& c) {
   const bool drops = c.Real("p") > 0;
-  if (c.Flag("train", true) && drops)
-    Refuse("the model was exported for training; call eval() on it first");
+  if (c.Flag("train", true) && drops) RefuseTraining();
   const Value x = c.self();
   if (c.result_count() == 1) return x;
   return {x, Expand(Scalar(c.graph(), DType::kBool, 1), x.dims())};
