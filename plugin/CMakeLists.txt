@@ -14,7 +14,7 @@ target_include_directories(pteron_stock INTERFACE ${EXECUTORCH_INCLUDE_DIRS})
 target_compile_definitions(pteron_stock INTERFACE ${EXECUTORCH_COMPILE_DEFINITIONS})
 target_link_libraries(pteron_stock INTERFACE ${stock_libraries})
 
-pteron_objects(pteron_plugin backend.cc delegate.cc output_slot.cc state_share.cc)
+pteron_objects(pteron_plugin backend.cc delegate.cc output_slot.cc state_share.cc stock_pool.cc)
 target_link_libraries(pteron_plugin PRIVATE pteron_stock pteron::runtime)
 
 # No app refers to the backend, so each target tells the linker to keep it.

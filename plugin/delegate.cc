@@ -60,7 +60,7 @@ absl::Status Delegate::Run(Arguments arguments) {
     if (retired_ == nullptr) retired_ = std::move(engine_);
     engine_ = std::move(engine);
   }
-  PTERON_RETURN_IF_ERROR(RunOn(*engine_, arguments));
+  PTERON_RETURN_IF_ERROR(pool_.Lend(threads, [&] { return RunOn(*engine_, arguments); }));
   retired_.reset();
   return absl::OkStatus();
 }

@@ -1,6 +1,5 @@
 #include "pteron/thread_pool.h"
 
-#include <bitset>
 #include <cmath>
 
 #include "base/status.h"
@@ -137,21 +136,9 @@ void ThreadPool::Pause() { state_->paused = true; }
 void ThreadPool::Resume() { state_->paused = false; }
 
 void ThreadPool::Run(int jobs, absl::FunctionRef<void(int)> job) {
-  if (jobs <= 0) return;
   const auto& workers = state_->workers;
   const bool alone = state_->paused.load(std::memory_order_relaxed) || !state_->has_workers();
-  Batch batch(jobs, job);
-  std::bitset<kMaxThreads> offered;
-  size_t asked = 0;
-  for (int helpers = 0; !alone && helpers < jobs - 1 && asked < workers.size(); ++asked) {
-    offered[asked] = workers[asked]->Offer(batch);
-    helpers += offered[asked] ? 1 : 0;
-  }
-  job(0);
-  batch.Drain();
-  for (size_t i = 0; i < asked; ++i) {
-    if (offered[i]) workers[i]->Release(batch);
-  }
+  RunWithWorkers(std::span(workers).first(alone ? 0 : workers.size()), jobs, job);
 }
 
 }  // namespace pteron

@@ -1,6 +1,9 @@
 #include "threadpool/worker.h"
 
+#include <bitset>
 #include <thread>
+
+#include "pteron/thread_pool.h"
 
 namespace pteron {
 namespace {
@@ -45,10 +48,16 @@ void Batch::Drain() {
 
 Worker::~Worker() {
   if (!started_) return;
-  mailbox_.store(kStop);
-  Wake();
+  Dismiss();
   pthread_join(thread_, nullptr);
 }
+
+void Worker::Dismiss() {
+  mailbox_.store(kStop);
+  Wake();
+}
+
+void Worker::Recall() { mailbox_.store(kEmpty); }
 
 int Worker::Start(std::function<void()> main) {
   main_ = std::move(main);
@@ -101,14 +110,31 @@ void Worker::WaitForMail(bool poll) {
   sleeping_.store(false);
 }
 
-void Worker::Serve() {
-  for (bool poll = false;; poll = true) {
+void Worker::Serve(bool poll) {
+  for (;; poll = true) {
     WaitForMail(poll);
     uintptr_t letter = mailbox_.load();
     if (letter == kStop) return;
     if (letter == kEmpty || !mailbox_.compare_exchange_strong(letter, letter | kAccepted)) continue;
     reinterpret_cast<Batch*>(letter)->Drain();  // NOLINT(performance-no-int-to-ptr)
     mailbox_.store(kEmpty, std::memory_order_release);
+  }
+}
+
+void RunWithWorkers(std::span<const std::unique_ptr<Worker>> workers, int jobs,
+                    absl::FunctionRef<void(int)> job) {
+  if (jobs <= 0) return;
+  Batch batch(jobs, job);
+  std::bitset<ThreadPool::kMaxThreads> offered;
+  size_t asked = 0;
+  for (int helpers = 0; helpers < jobs - 1 && asked < workers.size(); ++asked) {
+    offered[asked] = workers[asked]->Offer(batch);
+    helpers += offered[asked] ? 1 : 0;
+  }
+  job(0);
+  batch.Drain();
+  for (size_t i = 0; i < asked; ++i) {
+    if (offered[i]) workers[i]->Release(batch);
   }
 }
 

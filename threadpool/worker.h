@@ -8,7 +8,9 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "threadpool/float_mode.h"
@@ -40,8 +42,12 @@ class alignas(64) Worker {
 
   // The new thread runs `main`, which calls Serve. Returns an errno value.
   int Start(std::function<void()> main);
-  // Takes batches until the worker is destroyed.
-  void Serve();
+  // Takes batches until the worker is dismissed or destroyed. A thread that someone else owns may
+  // call it too. It starts asleep, unless it is to `poll`.
+  void Serve(bool poll = false);
+  // For a worker that has no batch: ends Serve, now or when it is called, until the next Recall.
+  void Dismiss();
+  void Recall();
 
   // False if the worker has another batch.
   bool Offer(Batch& batch);
@@ -63,5 +69,9 @@ class alignas(64) Worker {
   pthread_t thread_{};
   bool started_ = false;
 };
+
+// As Executor::Run, on the caller and on those of the workers that are idle.
+void RunWithWorkers(std::span<const std::unique_ptr<Worker>> workers, int jobs,
+                    absl::FunctionRef<void(int)> job);
 
 }  // namespace pteron

@@ -7,12 +7,14 @@
 //   --threads=N, --private
 //   --unload        unloads it
 //   --pool=N        resizes stock's pool
+//   --alone         from now on, has the pool run its jobs one by one on this thread
 //   --feed          the next call takes the last one's outputs as they lie, in place of files
 //   --buffer=BYTES  gives the first output a buffer, and prints whether each result is there
 //   --scribble      overwrites the last call's outputs
-//   --report        prints the threads, the most jobs that the pool got since the last report, and
-//                   the private bytes
+//   --report        prints the threads, the most jobs that the pool got since the last report, the
+//                   private bytes, and the pool's loops since then
 #include <dlfcn.h>
+#include <executorch/extension/threadpool/threadpool_guard.h>
 #include <executorch/runtime/platform/platform.h>
 
 #include <cstring>
@@ -29,6 +31,7 @@
 namespace {
 
 size_t most_jobs = 0;
+int loops = 0;
 std::string logged;
 
 }  // namespace
@@ -39,6 +42,7 @@ extern "C" void pthreadpool_parallelize_1d(void* pool, void (*task)(void*, size_
   static const auto real = reinterpret_cast<decltype(&pthreadpool_parallelize_1d)>(
       dlsym(RTLD_NEXT, "pthreadpool_parallelize_1d"));
   most_jobs = std::max(most_jobs, jobs);
+  ++loops;
   real(pool, task, context, jobs, flags);
 }
 
@@ -69,6 +73,7 @@ class App {
         {"private", [&] { options_.set_option("share_state", false); }},
         {"unload", [&] { Current().unload_method(method_); }},
         {"pool", [&] { ResizeStockPool(std::stoi(value)); }},
+        {"alone", [] { executorch::extension::threadpool::NoThreadPoolGuard::set_enabled(true); }},
         {"feed", [&] { feeds_ = true; }},
         {"buffer", [&] { buffer_.resize(std::stoll(value)); }},
         {"scribble", [&] { Scribble(); }},
@@ -89,7 +94,7 @@ class App {
   static void Report() {
     const std::filesystem::directory_iterator threads("/proc/self/task");
     std::cout << std::distance(begin(threads), end(threads)) << " " << std::exchange(most_jobs, 0)
-              << " " << AnonymousBytes().value_or(0) << "\n";
+              << " " << AnonymousBytes().value_or(0) << " " << std::exchange(loops, 0) << "\n";
   }
 
   absl::Status Call(const std::string& folder) {

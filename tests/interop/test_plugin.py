@@ -87,7 +87,8 @@ def test_results_are_ours_bit_for_bit(weights, bounds, tmp_path):
 )
 @pytest.mark.parametrize("flags", [[], ["--quantize=int8"]], ids=["float32", "int8"])
 def test_real_models_give_our_results(name, shape, flags, tmp_path):
-    check(convert(corpus(f"onnx/{name}.onnx"), tmp_path, *flags), [[normal(*shape)]], "--mapped")
+    calls = [[normal(*shape, seed=seed)] for seed in range(3)]
+    check(convert(corpus(f"onnx/{name}.onnx"), tmp_path, *flags), calls, "--mapped", "--pool=2")
 
 
 def test_the_program_has_bounds_and_planned_outputs(tmp_path):
@@ -196,6 +197,17 @@ def test_it_runs_on_the_apps_pool_and_starts_no_thread(tmp_path):
     steps = [step for count in [3, 1, 2] for step in [f"--pool={count}", call, "--report"]]
     assert [each[:2] for each in reports(program, *steps)] == [(3, 3), (1, 0), (2, 2)]
     assert reports(program, "--pool=4", "--threads=2", call, "--report")[0][:2] == (4, 2)
+
+
+def test_a_run_of_many_loops_enters_the_pool_once_and_needs_none_of_its_threads(tmp_path):
+    program, call = convert(corpus("onnx/ppocr_cls.onnx"), tmp_path), [normal(2, 3, 48, 192)]
+    first, second = reports(program, "--pool=3", call, "--report", call, "--report")
+    assert first[3] > 10
+    assert (second[:2], second[3]) == ((3, 3), 1)
+    steps = ["--pool=4", call, call, [normal(1, 2, 48, 192)], call, call, "--pool=2", call]
+    results = on_stock(program, *steps, "--alone", call, call)
+    assert "but must be" in results.pop(2)
+    assert_identical([each for [each] in results], run(program, call) * 7)
 
 
 @pytest.mark.parametrize("external", [False, True])
