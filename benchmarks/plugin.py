@@ -10,7 +10,7 @@ import quantized
 from measuring import CACHE, MIB, convert, print_table, save_inputs
 from race import Contender, race, time_ratio
 
-FLOAT = ["resnet18", "mobilenet_v2", "minilm", "gpt2_token"]
+DEFAULT = [name + kind for kind in ["", "_int8"] for name in ["resnet18", "mobilenet_v2", "minilm"]]
 
 
 def prepare(name: str, folder: Path) -> tuple[str, Path, list[Path]]:
@@ -28,7 +28,7 @@ def prepare(name: str, folder: Path) -> tuple[str, Path, list[Path]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     names = [*cases.MAIN, *cases.OTHERS, *quantized.CASES]
-    parser.add_argument("--models", nargs="+", choices=names, default=[*FLOAT, *quantized.MAIN])
+    parser.add_argument("--models", nargs="+", choices=names, default=DEFAULT)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
