@@ -178,6 +178,17 @@ def test_the_jumps_of_a_stock_method_become_branches_and_loops(tmp_path):
     assert evaluate(page, FAULTS + "return faults") == [0]
 
 
+def test_a_loop_that_is_written_for_stock_holds_its_body_and_no_jump(tmp_path):
+    model = parse_model(
+        """g (float[4] x, int64 n) => (float[4] y) { y = Loop(n, "", x) <body =
+            b (int64 i, bool go, float[4] old) => (bool more, float[4] new) {
+                more = Identity(go) new = Exp(old) }> }"""
+    )
+    graph = graphs_of(page_of(convert(model, tmp_path, "--backend=portable"), tmp_path))["forward"]
+    assert any(re.fullmatch("loop/.*aten::exp.out", end) for _, end in edges_of(graph))
+    assert not any("unless" in node["op"] for node in graph["nodes"])
+
+
 def test_a_delegate_opens_and_closes_and_a_search_looks_inside(tmp_path):
     flags = ["--backend=xnnpack", "--dim=batch=1", "--quantize=int8"]
     page = page_of(convert(DIGITS / "digits.onnx", tmp_path, *flags), tmp_path)

@@ -201,6 +201,7 @@ class StockFlow {
         AddArgument("", instruction.arguments[0], node);
         return Define(instruction.arguments[1], flow_.Add(std::move(node)));
       case Instruction::Kind::kJumpIfFalse:
+        if (closing_.contains(&instruction) && AlwaysJumps(instruction)) return;
         node.op = std::cmp_less_equal(instruction.target, at) ? "repeat unless" : "jump unless";
         AddArgument("condition", instruction.arguments[0], node);
         node.attributes.emplace_back("to", Text("instruction ", instruction.target));
@@ -266,6 +267,7 @@ class StockFlow {
       const std::optional<size_t> middle = JumpAhead(at, end);
       if (depth < kMaxBlockDepth && loop != loop_ends_.end() && loop->second <= end) {
         const size_t after = loop_ends_.extract(loop).mapped();
+        closing_.insert(&instructions_[after - 1]);
         AddRange(at, after, flow_.Add({Kind::kGroup, "loop", "", parent}), depth + 1);
         at = after;
       } else if (depth < kMaxBlockDepth && middle) {
@@ -292,8 +294,9 @@ class StockFlow {
   const schema::Notes& notes_;
   std::set<int64_t> variables_;
   std::span<const Instruction> instructions_;
-  std::map<size_t, size_t> loop_ends_;  // by where they begin
-  std::set<int32_t> opened_;            // delegates, each drawn in full at its first call
+  std::map<size_t, size_t> loop_ends_;    // by where they begin
+  std::set<const Instruction*> closing_;  // the jumps that a loop's group stands for
+  std::set<int32_t> opened_;              // delegates, each drawn in full at its first call
   // What was last written: to each of the method's values, to each address, and to each state.
   std::vector<int32_t> values_;
   std::map<Address, int32_t> last_at_;
