@@ -146,6 +146,32 @@ def test_a_position_may_be_read_from_a_tensor(form, tmp_path):
     assert "would not fit a cache of 8" in error
 
 
+class Halves(nn.Module):
+    def __init__(self, second):
+        super().__init__()
+        whole = torch.arange(8.0)
+        self.first, self.second = nn.Buffer(whole[:4]), nn.Buffer(whole[second : second + 4])
+
+    def forward(self, x):
+        self.first += x
+        return self.first + self.second
+
+
+@pytest.mark.filterwarnings("ignore:No complete tensor")
+def test_state_may_share_a_storage_but_no_element(tmp_path):
+    check(Halves(4), [[torch.ones(4)], [torch.ones(4)]], tmp_path)
+    archive = save(Halves(3), [torch.ones(4)], tmp_path)
+    assert "'second' shares its memory" in refusal("convert", archive, "-o", tmp_path / "x.pte")
+
+
+def test_extra_files_become_attachments(tmp_path):
+    program = torch.export.export(nn.ReLU(), (torch.ones(2),))
+    torch.export.save(program, tmp_path / "model.pt2", extra_files={"labels": "a b", "empty": ""})
+    program = convert(tmp_path / "model.pt2", tmp_path)
+    pteron("extract", program, "--name=labels", "-o", tmp_path / "labels.txt")
+    assert (tmp_path / "labels.txt").read_text() == "a b"
+
+
 def test_a_write_to_an_input_is_warned_of(tmp_path):
     archive = save(lambda x: x.relu_() + 1, [torch.randn(3)], tmp_path)
     result = attempt("convert", archive, "-o", tmp_path / "model.pte")

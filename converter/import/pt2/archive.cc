@@ -169,7 +169,7 @@ std::map<std::string, SharedBytes> Archive::ReadExtraFiles() {
   constexpr std::string_view kFolder = "extra/";
   std::map<std::string, SharedBytes> files;
   for (const auto& [name, index] : members_) {
-    if (name.starts_with(kFolder) && !name.ends_with('/'))
+    if (name.starts_with(kFolder) && !Read(name).bytes.empty())
       files[name.substr(kFolder.size())] = Read(name);
   }
   return files;

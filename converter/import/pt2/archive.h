@@ -26,6 +26,7 @@ class Archive {
   // By its qualified name. Tensors that are tied lie in the same bytes.
   Stored Load(std::string_view name);
 
+  // Without those that are empty.
   std::map<std::string, SharedBytes> ReadExtraFiles();
 
  private:

@@ -32,6 +32,33 @@ bool IsAllZeros(Value value) {
   return true;
 }
 
+// A write to one would have to show in the other.
+void ExpectStatesApart(const std::deque<Weight>& weights) {
+  std::multimap<std::pair<std::string_view, int64_t>, const Weight*> by_start;
+  for (const Weight& weight : weights) {
+    const TensorMeta& meta = weight.payload->meta;
+    if (weight.value.element_count() == 0) continue;
+    by_start.insert(
+        {{weight.payload->member, meta.offset.example * ElementSize(meta.dtype)}, &weight});
+  }
+  // Where the earlier weights and the earlier states of a member end.
+  std::map<std::string_view, std::array<int64_t, 2>> ends;
+  for (const auto& [place, weight] : by_start) {
+    const TensorMeta& meta = weight->payload->meta;
+    int64_t span = 1;
+    for (size_t axis = 0; axis < meta.sizes.size(); ++axis)
+      span += (meta.sizes[axis].example - 1) * meta.strides[axis].example;
+    const int64_t end = place.second + span * static_cast<int64_t>(ElementSize(meta.dtype));
+    auto& [any_end, state_end] = ends[place.first];
+    if (place.second < (weight->state ? any_end : state_end)) {
+      Refuse("tensor ", Quoted(weight->name), " shares its memory with another, and the model ",
+             "writes to one of them; clone() it before the export");
+    }
+    any_end = std::max(any_end, end);
+    if (weight->state) state_end = end;
+  }
+}
+
 class Model {
  public:
   Model(const SharedBytes& file, const ConvertOptions& options, Graph& graph)
@@ -49,20 +76,17 @@ class Model {
   // Only a walk shows which weights are written, through whatever views. They are then made
   // states, and the graph is walked again.
   Contents Import(const std::set<std::string>& shared_states) {
-    for (Weight& weight : weights_) {
-      if (shared_states.contains(weight.name)) DeclareState(weight);
+    for (const auto& [name, weight] : by_name_) {
+      if (weight->state || !shared_states.contains(name)) continue;
+      weight->name = name;
+      DeclareState(*weight);
     }
     const std::vector<Node*> checks = graph_.main.nodes;
     while (!Walk()) graph_.main.nodes = checks;
+    ExpectStatesApart(weights_);
     Contents contents{.extra_files = archive_.ReadExtraFiles()};
-    HashSet<std::string_view> members;
-    for (const Weight* state : states_) members.insert(state->payload->member);
-    for (const Weight& weight : weights_) {
-      if (!weight.state && members.contains(weight.payload->member) &&
-          weight.value.element_count() != 0)
-        Refuse("tensor ", Quoted(weight.name), " shares its memory with another that the model ",
-               "writes to; clone() it before the export");
-      if (!weight.state) contents.constants.insert(weight.name);
+    for (const auto& [name, weight] : by_name_) {
+      if (!weight->state) contents.constants.insert(name);
     }
     return contents;
   }
@@ -123,6 +147,7 @@ class Model {
       graph_.main.outputs.push_back(stored[state].tensor->Read());
       graph_.output_names.push_back(state->name);
     }
+    PTERON_EXPECT(!graph_.main.outputs.empty(), "the model has no outputs, and no state");
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (given_[i] && inputs[i].tensor->was_written())
         changed_inputs.insert(program_.main.inputs[i].text);
@@ -164,7 +189,7 @@ class Model {
         buffer.Write(Expand(Cast(value, old.dtype()), old.dims()));
       }
     }
-    PTERON_EXPECT(!graph_.main.outputs.empty() || !weights_.empty(), "the model has no outputs");
+
     return changed_inputs;
   }
 
