@@ -47,9 +47,12 @@ Results Range(const Call& c) {
 
 Value Spaced(const Call& c) {
   const Expr count = c.Int("steps");
-  const Value start = Double(c, "start", 0);
+  const auto bound = [&](std::string_view name) {
+    return IsFloating(c.dtype()) ? Double(c, name, 0) : Unary(aten::kTrunc, Double(c, name, 0));
+  };
+  const Value start = bound("start");
   const Value gaps = Cast(IntegerScalar(c.graph(), Max(count - 1, 1)), DType::kFloat64);
-  return Arange(c.graph(), count, DType::kFloat64) * (Double(c, "end", 0) - start) / gaps + start;
+  return Arange(c.graph(), count, DType::kFloat64) * (bound("end") - start) / gaps + start;
 }
 
 Results Eye(const Call& c) {
