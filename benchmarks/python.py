@@ -64,7 +64,7 @@ def runs_per_second(model: Path, batch: int, start: float) -> float:
     session, inputs, runs = pteron.load(model), images(batch), 0
     while time.monotonic() < start:
         session.run(inputs)
-    while time.monotonic() < start + SCALING_SECONDS:
+    while runs == 0 or time.monotonic() < start + SCALING_SECONDS:
         session.run(inputs)
         runs += 1
     return runs / (time.monotonic() - start)

@@ -151,10 +151,11 @@ struct ConvertReport {
   std::vector<Method> methods;  // all that were converted
 };
 
-// Converts an ONNX model or a stock program to a program; safetensors, their shard index or GGUF to
-// .ptd; or .ptd to safetensors. The format of `input` is told from its content. Memory use does not
-// grow with the weights. `output` is replaced whole, or on any error left as it was. The same input
-// and options give the same bytes; with samples, on the same kind of CPU.
+// Converts an ONNX model, an archive of torch.export or a stock program to a program; safetensors,
+// their shard index or GGUF to .ptd; or .ptd to safetensors. The format of `input` is told from its
+// content. Memory use does not grow with the weights. `output` is replaced whole, or on any error
+// left as it was. The same input and options give the same bytes; with samples, on the same kind of
+// CPU.
 absl::StatusOr<ConvertReport> Convert(const std::string& input, const std::string& output,
                                       const ConvertOptions& options = {});
 

@@ -147,6 +147,8 @@ def write_samples(folder):
             backend,
         )
     np.save(folder / "array.npy", normal(2, 3))
+    numbers = np.arange(6, dtype=np.float32).reshape(2, 3)
+    onnx.save_tensor(onnx.numpy_helper.from_array(numbers, "x"), folder / "tensor.pb")
     safetensors.numpy.save_file(
         {"a": normal(2, 3), "b": np.arange(3)}, folder / "two.safetensors", {"key": "value"}
     )

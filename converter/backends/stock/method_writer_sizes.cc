@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "converter/backends/stock/method_writer.h"
-#include "ops/create.h"
+#include "ops/elementwise.h"
 #include "ops/rearrange.h"
 #include "schema/size_check.h"
 #include "shape/expr_text.h"
