@@ -23,6 +23,8 @@ LOOP = """g (int64 n, float[1] x) => (float[1] y) {
 PRELUDE = """
 import os, signal, sys, threading, time
 import pteron
+# A shell's background job starts with the signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 FOR_EVER = 2**62
 program = pteron.Program(sys.argv[1])
 session = pteron.Session(program, threads=2, iteration_limit=FOR_EVER)
