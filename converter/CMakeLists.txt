@@ -58,7 +58,8 @@ pteron_library(converter
     passes/merge_equal_nodes.cc passes/passes.cc passes/remove_dead_nodes.cc
     passes/remove_idle_permutations.cc passes/restore_input_scales.cc passes/rewrite.cc
     passes/sink_permutations.cc passes/store_caches.cc passes/use_block_products.cc
-    passes/use_integers.cc
+    passes/use_integers.cc passes/fuse_chains.cc passes/look_up_one_hots.cc
+    passes/simplify_convolutions.cc
     quantize/activations.cc quantize/choose_formats.cc quantize/encode.cc quantize/histogram.cc
     quantize/place_grids.cc quantize/quantizer.cc quantize/scale_search.cc quantize/statistics.cc
     quantize/trial.cc quantize/weights.cc

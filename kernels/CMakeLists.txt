@@ -1,28 +1,31 @@
 set(simd_sources
   simd/attention_panels.cc simd/attention_rows.cc simd/bfloat16_product.cc simd/block_product.cc
-  simd/block_rows.cc simd/byte_rows.cc simd/byte_windows.cc simd/depthwise_strip.cc
-  simd/dot_block.cc simd/gemm_block.cc simd/half_rows.cc simd/integer_epilogue.cc
-  simd/integer_gemm.cc simd/rotary.cc simd/rows.cc simd/small_matrix.cc simd/targets.cc
-  simd/window_rows.cc simd/winograd_products.cc simd/winograd_tiles.cc
+  simd/block_rows.cc simd/byte_rows.cc simd/byte_windows.cc simd/cast_rows.cc simd/copy_rows.cc
+  simd/depthwise_strip.cc simd/dot_block.cc simd/element_rows.cc simd/gemm_block.cc
+  simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc simd/line_winograd.cc
+  simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc simd/rows.cc
+  simd/small_matrix.cc simd/targets.cc simd/window_rows.cc simd/winograd_products.cc
+  simd/winograd_tiles.cc
 )
 pteron_library(kernels
   SOURCES
     ${simd_sources}
     aten/advanced_index.cc aten/binary.cc aten/complex.cc aten/complex_steps.cc aten/copy.cc
     aten/create.cc aten/fourier.cc aten/index.cc aten/language.cc aten/layers.cc aten/normalize.cc
-    aten/quantize.cc aten/random.cc aten/rearrange.cc aten/reduce.cc aten/select.cc
-    aten/statistics.cc aten/unary.cc
-    core/arguments.cc core/elementwise.cc core/gemm.cc core/integer_format.cc
+    aten/quantize.cc aten/random.cc aten/rearrange.cc aten/reduce.cc aten/reduce_floats.cc
+    aten/select.cc aten/statistics.cc aten/unary.cc
+    core/arguments.cc core/chunk_reader.cc core/elementwise.cc core/gemm.cc core/integer_format.cc
     core/integer_product.cc core/invocation.cc core/kernel.cc core/packing.cc
     core/product_weights.cc core/random_source.cc core/steps.cc core/strided.cc core/table.cc
     core/transpose.cc core/weight_format.cc core/window.cc
     native/attention.cc native/attention_few.cc native/attention_job.cc native/attention_many.cc
-    native/block_linear.cc native/convolution.cc native/depthwise.cc native/gate.cc
+    native/block_linear.cc native/chain.cc native/convolution.cc native/depthwise.cc native/gate.cc
     native/grid_sample.cc native/integer_depthwise.cc native/integer_elements.cc
-    native/integer_pool.cc native/integer_products.cc native/linear_attention.cc
-    native/mask_steps.cc native/matmul.cc native/nearest.cc native/pool.cc native/recurrent.cc
-    native/resize.cc native/rotary.cc native/score_edits.cc native/separable.cc native/unique.cc
-    native/winograd.cc native/write_cache.cc
+    native/integer_pool.cc native/integer_products.cc native/line_winograd.cc
+    native/linear_attention.cc native/mask_steps.cc native/matmul.cc native/nearest.cc
+    native/padded_band.cc native/pool.cc native/recurrent.cc native/resize.cc native/rotary.cc
+    native/score_edits.cc native/separable.cc native/unique.cc native/winograd.cc
+    native/write_cache.cc
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 # Register tiles need full unrolling, and the plain inner loops need the vectoriser.
@@ -30,8 +33,7 @@ if(PTERON_SANITIZED)
   set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS PTERON_SANITIZED)
 else()
   set_source_files_properties(${simd_sources}
-    aten/reduce.cc core/strided.cc core/transpose.cc core/window.cc native/linear_attention.cc
-    native/resize.cc
-    native/integer_pool.cc
+    aten/reduce.cc aten/reduce_floats.cc core/strided.cc core/transpose.cc core/window.cc
+    native/integer_pool.cc native/linear_attention.cc native/padded_band.cc
     PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -35,6 +35,7 @@ pteron_test(pteron_tests
     converter/graphs.cc converter/passes_test.cc converter/quantize_test.cc
     converter/passes/absorb_into_attention_test.cc converter/passes/convolutions_test.cc
     converter/passes/fuse_activations_test.cc converter/passes/fuse_attention_test.cc
+    converter/passes/fuse_chains_test.cc
     converter/passes/fuse_epilogues_test.cc converter/passes/fuse_gates_test.cc
     converter/passes/fuse_layer_norms_test.cc converter/passes/fuse_rotary_test.cc
     converter/passes/hoist_slices_test.cc converter/passes/permutations_test.cc
@@ -50,7 +51,7 @@ pteron_test(pteron_tests
     kernels/integer_windows_test.cc kernels/products_test.cc kernels/random_weights.cc
     kernels/run_kernel.cc kernels/separable_test.cc kernels/simd_test.cc
     kernels/small_weights_test.cc kernels/tasks_test.cc kernels/transpose_test.cc
-    kernels/weight_format_test.cc
+    kernels/elements_test.cc kernels/reduce_test.cc kernels/weight_format_test.cc
     loader/damage_test.cc
     plan/memory_plan_test.cc
     shape/expr_test.cc

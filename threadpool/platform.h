@@ -2,6 +2,7 @@
 // POSIX system.
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <span>
 #include <vector>
@@ -21,6 +22,9 @@ struct CpuLimits {
 };
 
 CpuLimits QueryCpuLimits(bool with_core_types);
+
+// The size of one core's level 2 cache, or 0 if the system does not say.
+int64_t CoreCacheBytes();
 
 // These are about the calling thread.
 std::vector<int> AllowedCpus();

@@ -14,6 +14,8 @@ CpuLimits QueryCpuLimits(bool /*with_core_types*/) {
   return {.online = std::max(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)), 1)};
 }
 
+int64_t CoreCacheBytes() { return 0; }
+
 std::vector<int> AllowedCpus() {
   std::vector<int> cpus(QueryCpuLimits(false).online);
   std::iota(cpus.begin(), cpus.end(), 0);

@@ -15,9 +15,7 @@ using Depthwise = Matched<native::DepthwiseConvolution>;
 using Separable = Args<native::SeparableConvolution>;
 
 // Each thread expands the lines at the edge of its part again, which a low image does not repay.
-// Where the height is not known, few channels tell an early and so large layer.
 constexpr int64_t kFewestLines = 14;
-constexpr int64_t kMostChannelsOfEarlyLayer = 256;
 
 bool AllAre(const Dims& list, int64_t value) {
   return std::ranges::all_of(list, [&](const Expr& each) { return each == value; });
@@ -37,8 +35,9 @@ bool IsWorthFusing(const Depthwise& depthwise) {
       !kernels::simd::DepthwiseLineFits((*kernel)[0], (*kernel)[1], (*strides)[1]))
     return false;
   if (result.dim(2).range().max < kernels::simd::DepthwiseLine::kFewestPixels) return false;
-  return result.dim(1).is_constant() ? result.dim(1).offset() >= kFewestLines
-                                     : result.dim(3).range().max <= kMostChannelsOfEarlyLayer;
+  return result.dim(1).is_constant()
+             ? result.dim(1).offset() >= kFewestLines
+             : result.dim(3).range().max <= kernels::simd::kMostChannelsOfEarlyLayer;
 }
 
 Separable FilterAlone(const Depthwise& depthwise) {

@@ -22,11 +22,14 @@ std::span<const Pass> StandardPasses() {
       {"hoist slices", HoistSlices},
       {"use integers", UseIntegers, true},
       {"use block products", UseBlockProducts, true},
+      {"look up one-hots", LookUpOneHots, true},
+      {"simplify convolutions", SimplifyConvolutions, true},
       {"remove idle permutations", RemoveIdlePermutations},
       {"merge equal nodes", MergeEqualNodes},
       {"fuse gates", FuseGates, true},
       {"fuse block rounding", FuseBlockRounding, true},
       {"fuse separable convolutions", FuseSeparableConvolutions, true},
+      {"fuse chains", FuseChains, true},
   };
   return kPasses;
 }

@@ -44,6 +44,11 @@ void HoistSlices(Graph& graph);
 void UseIntegers(Graph& graph);
 // Gives the other linear layers whose weights allow integer inputs to BlockLinear.
 void UseBlockProducts(Graph& graph);
+// Turns a linear layer of one-hot vectors into a table.
+void LookUpOneHots(Graph& graph);
+// Turns transposed convolutions into plain ones, and those with a group for each input into
+// depthwise ones.
+void SimplifyConvolutions(Graph& graph);
 // Turns permutations that move only axes of size 1 into views.
 void RemoveIdlePermutations(Graph& graph);
 // Turns activation(x * gate) * (x * up) into one operator.
@@ -52,6 +57,8 @@ void FuseGates(Graph& graph);
 void FuseBlockRounding(Graph& graph);
 // Joins a depthwise convolution of large images with the pointwise ones around it.
 void FuseSeparableConvolutions(Graph& graph);
+// Joins elementwise operators into one pass over memory.
+void FuseChains(Graph& graph);
 
 struct Pass {
   std::string_view name;

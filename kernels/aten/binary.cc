@@ -2,9 +2,9 @@
 #include <cmath>
 #include <functional>
 
+#include "base/cast.h"
 #include "kernels/core/elementwise.h"
 #include "kernels/core/table.h"
-#include "kernels/simd/simd.h"
 #include "ops/elementwise.h"
 
 namespace pteron::kernels {
@@ -12,12 +12,7 @@ namespace {
 
 // Each is a tensor or a scalar.
 using Operands = std::initializer_list<AnyArgument>;
-
-template <simd::BinaryOp kOp>
-bool FastRow(const float* const* in, float* out, int64_t count) {
-  simd::Binary(kOp, in[0], in[1], out, count);
-  return true;
-}
+using Op = simd::ElementOp;
 
 // a + sign * alpha * b
 template <int kSign>
@@ -27,9 +22,9 @@ absl::Status Add(Call& call, Operands operands, Scalar scale) {
   const auto row = [&]<typename T>(const T* const* in, T* out, int64_t count) {
     const T alpha =
         std::is_integral_v<T> ? static_cast<T>(scale.integer()) : static_cast<T>(scale.real());
-    if constexpr (std::is_same_v<T, float>) {
-      constexpr simd::BinaryOp kOp = kSign > 0 ? simd::BinaryOp::kAdd : simd::BinaryOp::kSub;
-      if (alpha == 1) return FastRow<kOp>(in, out, count);
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, int64_t>) {
+      constexpr Op kOp = kSign > 0 ? Op::kAdd : Op::kSub;
+      if (alpha == 1) return VectorRow<kOp>(in, out, count);
     }
     const auto factor = Wrapping(alpha) * Wrapping(static_cast<T>(kSign));
     for (int64_t i = 0; i < count; ++i) {
@@ -78,8 +73,7 @@ absl::Status WholeDivision(Call& call, Operands operands) {
 
 absl::Status TrueDivision(Call& call, Operands operands) {
   return RunElementwise(call, operands,
-                        RowsOf<2, Domain::kFloats>([](auto a, auto b) { return a / b; },
-                                                   FastRow<simd::BinaryOp::kDiv>));
+                        RowsOf<Op::kDiv, Domain::kFloats>([](auto a, auto b) { return a / b; }));
 }
 
 absl::Status RoundedDivision(Call& call, Operands operands, std::optional<std::string_view> mode) {
@@ -139,59 +133,71 @@ absl::Status Clamp(Call& call, const Tensor& x, const AnyArgument& low, const An
     }
     return true;
   };
-  const auto fast = [](const float* const* in, float* out, int64_t count) {
-    simd::Activate({Activation::Kind::kClamp, in[1] == nullptr ? -Activation::kInfinity : *in[1],
-                    in[2] == nullptr ? Activation::kInfinity : *in[2]},
-                   in[0], out, count);
+  constexpr auto kFast = [](const float* const* in, float* out, int64_t count) {
+    const float* raised = in[0];
+    if (in[1] != nullptr) {
+      simd::Binary(Op::kMaximum, in[1], raised, out, count);
+      raised = out;
+    }
+    if (in[2] != nullptr) simd::Binary(Op::kMinimum, in[2], raised, out, count);
+    if (in[1] == nullptr && in[2] == nullptr) simd::Unary(Op::kCopy, raised, out, count);
     return true;
   };
-  const auto is_number = [](const Argument& bound) {
-    return bound.tensor == nullptr && !std::isnan(bound.real);
-  };
-  return RunElementwise(
-      call, {x, low, high},
-      {is_number(low) && is_number(high) ? Row<float>(fast) : Row<float>(kRow), kRow, kRow, kRow});
+  return RunElementwise(call, {x, low, high}, {kFast, kRow, kRow, kRow});
 }
 
-absl::Status Multiply(Call& call, Operands operands) {
-  return RunElementwise(
-      call, operands,
-      RowsOf<2, Domain::kAll>([](auto a, auto b) { return Wrapping(a) * Wrapping(b); },
-                              FastRow<simd::BinaryOp::kMul>));
-}
-
-template <Domain kDomain, auto kFunction>
+// `kHow` is the vector operation that does the same, or else the number of operands.
+template <auto kHow, Domain kDomain, auto kFunction>
 absl::Status Apply(Call& call, Operands operands) {
-  return RunElementwise(call, operands, RowsOf<2, kDomain>(kFunction));
+  return RunElementwise(call, operands, RowsOf<kHow, kDomain>(kFunction));
 }
 
-constexpr auto kPower = Apply<Domain::kAll, [](auto a, auto b) { return Power(a, b); }>;
-constexpr auto kEqual = Apply<Domain::kAll, std::equal_to<>{}>;
-constexpr auto kUnequal = Apply<Domain::kAll, std::not_equal_to<>{}>;
-constexpr auto kLess = Apply<Domain::kAll, std::less<>{}>;
-constexpr auto kAtMost = Apply<Domain::kAll, std::less_equal<>{}>;
-constexpr auto kGreater = Apply<Domain::kAll, std::greater<>{}>;
-constexpr auto kAtLeast = Apply<Domain::kAll, std::greater_equal<>{}>;
-constexpr auto kAnd = Apply<Domain::kIntegers, std::bit_and<>{}>;
-constexpr auto kOr = Apply<Domain::kIntegers, std::bit_or<>{}>;
-constexpr auto kXor = Apply<Domain::kIntegers, std::bit_xor<>{}>;
-constexpr auto kShiftLeft = Apply<Domain::kIntegers, [](auto a, auto b) {
+bool IsTwo(const Argument& operand) {
+  const Tensor* const tensor = operand.tensor;
+  if (tensor == nullptr) return operand.real == 2;
+  return tensor->element_count() == 1 && LoadAs<double>(tensor->dtype, tensor->data, 0) == 2;
+}
+
+absl::Status Raise(Call& call, Operands operands) {
+  RowFunctions rows = RowsOf<2, Domain::kAll>([](auto a, auto b) { return Power(a, b); });
+  const auto square = [](const float* const* in, float* out, int64_t count) {
+    simd::Binary(Op::kMul, in[0], in[0], out, count);
+    return true;
+  };
+  if (!call.planning() && IsTwo(std::data(operands)[1])) rows.float32.emplace(square);
+  return RunElementwise(call, operands, rows);
+}
+
+constexpr auto kMultiply =
+    Apply<Op::kMul, Domain::kAll, [](auto a, auto b) { return Wrapping(a) * Wrapping(b); }>;
+constexpr auto kEqual = Apply<Op::kEqual, Domain::kAll, std::equal_to<>{}>;
+constexpr auto kUnequal = Apply<Op::kUnequal, Domain::kAll, std::not_equal_to<>{}>;
+constexpr auto kLess = Apply<Op::kLess, Domain::kAll, std::less<>{}>;
+constexpr auto kAtMost = Apply<Op::kAtMost, Domain::kAll, std::less_equal<>{}>;
+constexpr auto kGreater = Apply<Op::kGreater, Domain::kAll, std::greater<>{}>;
+constexpr auto kAtLeast = Apply<Op::kAtLeast, Domain::kAll, std::greater_equal<>{}>;
+constexpr auto kAnd = Apply<2, Domain::kIntegers, std::bit_and<>{}>;
+constexpr auto kOr = Apply<2, Domain::kIntegers, std::bit_or<>{}>;
+constexpr auto kXor = Apply<2, Domain::kIntegers, std::bit_xor<>{}>;
+constexpr auto kShiftLeft = Apply<2, Domain::kIntegers, [](auto a, auto b) {
   return Wrapping(b) < 64 ? Wrapping(a) << b : 0;
 }>;
 constexpr auto kShiftRight =
-    Apply<Domain::kIntegers, [](auto a, auto b) { return ShiftRight(a, b); }>;
+    Apply<2, Domain::kIntegers, [](auto a, auto b) { return ShiftRight(a, b); }>;
 constexpr auto kFmod = WholeDivision<Rounding::kTowardZero, Wanted::kRemainder>;
 constexpr auto kRemainder = WholeDivision<Rounding::kDown, Wanted::kRemainder>;
 
 constexpr auto kSubtractFrom = [](auto x, auto other, auto alpha) {
   return Wrapping(other) - Wrapping(alpha) * Wrapping(x);
 };
-constexpr auto kChoose = [](auto condition, auto a, auto b) { return condition != 0 ? a : b; };
+constexpr auto kChoose = Apply<Op::kChoose, Domain::kAll, [](auto condition, auto a, auto b) {
+  return condition != 0 ? a : b;
+}>;
 
-#define PTERON_BINARY(op, domain, expression)           \
+#define PTERON_BINARY(op, how, domain, expression)      \
   PTERON_KERNEL(                                        \
       op, RunElementwise(call, {args.self, args.other}, \
-                         RowsOf<2, Domain::domain>([](auto a, auto b) { return expression; })))
+                         RowsOf<how, Domain::domain>([](auto a, auto b) { return expression; })))
 // The overloads whose second operand is a tensor and a scalar.
 #define PTERON_PAIR(of_tensor, of_scalar, function)                  \
   PTERON_KERNEL(of_tensor, function(call, {args.self, args.other})), \
@@ -206,10 +212,10 @@ constexpr Kernel kKernels[] = {
                   RoundedDivision(call, {args.self, args.other}, args.rounding_mode)),
     PTERON_KERNEL(aten::kDivScalarMode,
                   RoundedDivision(call, {args.self, args.other}, args.rounding_mode)),
-    PTERON_KERNEL(aten::kPow, kPower(call, {args.self, args.exponent})),
-    PTERON_KERNEL(aten::kPowScalar, kPower(call, {args.self, args.exponent})),
-    PTERON_KERNEL(aten::kPowOfScalar, kPower(call, {args.self, args.exponent})),
-    PTERON_PAIR(aten::kMul, aten::kMulScalar, Multiply),
+    PTERON_KERNEL(aten::kPow, Raise(call, {args.self, args.exponent})),
+    PTERON_KERNEL(aten::kPowScalar, Raise(call, {args.self, args.exponent})),
+    PTERON_KERNEL(aten::kPowOfScalar, Raise(call, {args.self, args.exponent})),
+    PTERON_PAIR(aten::kMul, aten::kMulScalar, kMultiply),
     PTERON_PAIR(aten::kDiv, aten::kDivScalar, TrueDivision),
     PTERON_PAIR(aten::kBitwiseLeftShift, aten::kBitwiseLeftShiftScalar, kShiftLeft),
     PTERON_PAIR(aten::kBitwiseRightShift, aten::kBitwiseRightShiftScalar, kShiftRight),
@@ -229,18 +235,16 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kClamp, Clamp(call, args.self, args.min, args.max)),
     PTERON_KERNEL(aten::kClampTensor, Clamp(call, args.self, args.min, args.max)),
     PTERON_KERNEL(aten::kHardtanh, Clamp(call, args.self, args.min_val, args.max_val)),
-    PTERON_BINARY(aten::kAtan2, kFloats, std::atan2(a, b)),
-    PTERON_BINARY(aten::kMaximum, kAll, Larger(a, b)),
-    PTERON_BINARY(aten::kMinimum, kAll, Smaller(a, b)),
-    PTERON_BINARY(aten::kLogicalAnd, kAll, a != 0 && b != 0),
-    PTERON_BINARY(aten::kLogicalOr, kAll, a != 0 || b != 0),
-    PTERON_BINARY(aten::kLogicalXor, kAll, (a != 0) != (b != 0)),
+    PTERON_BINARY(aten::kAtan2, 2, kFloats, std::atan2(a, b)),
+    PTERON_BINARY(aten::kMaximum, Op::kMaximum, kAll, Larger(a, b)),
+    PTERON_BINARY(aten::kMinimum, Op::kMinimum, kAll, Smaller(a, b)),
+    PTERON_BINARY(aten::kLogicalAnd, Op::kAnd, kAll, a != 0 && b != 0),
+    PTERON_BINARY(aten::kLogicalOr, Op::kOr, kAll, a != 0 || b != 0),
+    PTERON_BINARY(aten::kLogicalXor, 2, kAll, (a != 0) != (b != 0)),
     PTERON_KERNEL(aten::kRsubScalar, RunElementwise(call, {args.self, args.other, args.alpha},
                                                     RowsOf<3, Domain::kAll>(kSubtractFrom))),
-    PTERON_KERNEL(aten::kMaskedFillScalar, RunElementwise(call, {args.mask, args.value, args.self},
-                                                          RowsOf<3, Domain::kAll>(kChoose))),
-    PTERON_KERNEL(aten::kWhere, RunElementwise(call, {args.condition, args.self, args.other},
-                                               RowsOf<3, Domain::kAll>(kChoose))),
+    PTERON_KERNEL(aten::kMaskedFillScalar, kChoose(call, {args.mask, args.value, args.self})),
+    PTERON_KERNEL(aten::kWhere, kChoose(call, {args.condition, args.self, args.other})),
 };
 
 }  // namespace

@@ -104,6 +104,18 @@ absl::StatusOr<Walk> AlignedWalk(const Tensor& x, const Tensor& indices, int dim
   return walk.Merged();
 }
 
+// Calls visit(i, position) for the indices in [begin, end), each of which moves by `stride`.
+void ForEachPosition(const Walk& walk, const Tensor& indices, int64_t stride, int64_t begin,
+                     int64_t end, auto visit) {
+  const int64_t length = walk.sizes.back();
+  const int64_t step = walk.strides.back();
+  for (int64_t i = begin; i < end;) {
+    const int64_t stop = std::min(end, (i / length + 1) * length);
+    for (int64_t offset = walk.OffsetOf(i); i < stop; ++i, offset += step)
+      visit(i, offset + IndexAt(indices, i) * stride);
+  }
+}
+
 absl::Status Gather(Call& call, const Args<aten::Gather>& args) {
   const Tensor& x = args.self;
   const Tensor& indices = args.index;
@@ -115,11 +127,11 @@ absl::Status Gather(Call& call, const Args<aten::Gather>& args) {
   PTERON_RETURN_IF_ERROR(CheckIndices(indices, from.size));
   const int64_t size = x.element_size();
   call.ForRanges(indices.element_count(), 8, [&](int64_t begin, int64_t end, int) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t position = walk.OffsetOf(i) + IndexAt(indices, i) * from.inner;
-      CopyElements(call.output().as<std::byte>() + i * size, x.as<std::byte>() + position * size,
-                   size);
-    }
+    ForEachPosition(
+        walk, indices, from.inner, begin, end,
+        [size, targets = call.output().at(0), sources = x.at(0)](int64_t i, int64_t position) {
+          CopyElements(targets + i * size, sources + position * size, size);
+        });
   });
   return absl::OkStatus();
 }
@@ -163,16 +175,16 @@ absl::Status Scatter(Call& call, const Args<native::Scatter>& args) {
   const bool replaces = reduction == "none";
   auto* combine = x.dtype == DType::kUInt64 ? Combine<uint64_t> : Combine<int64_t>;
   if (IsFloating(x.dtype)) combine = Combine<double>;
-  for (int64_t i = 0, count = indices.element_count(); i < count; ++i) {
-    std::byte* target =
-        out.as<std::byte>() + (walk.OffsetOf(i) + IndexAt(indices, i) * to.inner) * size;
-    const std::byte* source = updates.as<std::byte>() + i * slice * size;
-    if (replaces) {
-      CopyElements(target, source, slice * size);
-    } else {
-      combine(reduction, x.dtype, target, source, slice);
-    }
-  }
+  ForEachPosition(walk, indices, to.inner, 0, indices.element_count(),
+                  [&, targets = out.at(0), sources = updates.at(0)](int64_t i, int64_t position) {
+                    std::byte* const target = targets + position * size;
+                    const std::byte* const source = sources + i * slice * size;
+                    if (replaces) {
+                      CopyElements(target, source, slice * size);
+                    } else {
+                      combine(reduction, x.dtype, target, source, slice);
+                    }
+                  });
   return absl::OkStatus();
 }
 

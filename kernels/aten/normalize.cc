@@ -1,9 +1,11 @@
 // Softmax and layer normalisation.
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/cast.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
+#include "kernels/core/transpose.h"
 #include "kernels/simd/simd.h"
 #include "ops/layers.h"
 #include "ops/native.h"
@@ -78,15 +80,52 @@ void PlainSoftmax(const double* in, double* out, int64_t count) {
   }
 }
 
+// Shorter lines do not fill their vectors, and are better taken side by side.
+constexpr int64_t kShortestLine = 24;
+constexpr int64_t kLinesAtOnce = 64;
+
+void SoftmaxOfShortRows(const Call& call, const float* in, const Around& around, bool logarithm) {
+  const int64_t size = around.size;
+  call.ForRanges(around.outer, size * 4, [&](int64_t begin, int64_t end, int) {
+    alignas(64) float columns[kShortestLine * kLinesAtOnce];
+    for (int64_t first = begin; first < end; first += kLinesAtOnce) {
+      const int64_t count = std::min(kLinesAtOnce, end - first);
+      Transpose32(in + first * size, size, count, size, columns, kLinesAtOnce);
+      simd::SoftmaxColumns(columns, logarithm, columns, size, count, kLinesAtOnce);
+      Transpose32(columns, kLinesAtOnce, size, count, call.output().as<float>() + first * size,
+                  size);
+    }
+  });
+}
+
+void SoftmaxOfColumns(const Call& call, const float* in, const Around& around, bool logarithm) {
+  const int64_t groups = CeilDiv(around.inner, kLinesAtOnce);
+  const int64_t cost = around.size * std::min(around.inner, kLinesAtOnce) * 2;
+  call.ForRanges(around.outer * groups, cost, [&](int64_t begin, int64_t end, int) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % groups * kLinesAtOnce;
+      const int64_t start = task / groups * around.size * around.inner + column;
+      simd::SoftmaxColumns(in + start, logarithm, call.output().as<float>() + start, around.size,
+                           std::min(kLinesAtOnce, around.inner - column), around.inner);
+    }
+  });
+}
+
 template <bool kLogarithm>
 absl::Status Softmax(Call& call, const Args<aten::Softmax>& args) {
-  PTERON_ASSIGN_OR_RETURN(const int dim, ResolveDim(args.dim, std::max(args.self.rank(), 1)));
-  if (kLogarithm || args.self.dtype == DType::kFloat64) {
-    return ForLines<double>(call, args.self, dim, PlainSoftmax<kLogarithm>);
+  const Tensor& x = args.self;
+  PTERON_ASSIGN_OR_RETURN(const int dim, ResolveDim(args.dim, std::max(x.rank(), 1)));
+  if (x.dtype == DType::kFloat64) return ForLines<double>(call, x, dim, PlainSoftmax<kLogarithm>);
+  const Around around(x.shape, dim);
+  if (x.dtype != DType::kFloat32 || (around.inner == 1 && around.size >= kShortestLine)) {
+    return ForLines<float>(call, x, dim, [](const float* in, float* out, int64_t count) {
+      simd::Softmax(in, kLogarithm, out, count);
+    });
   }
-  return ForLines<float>(call, args.self, dim, [](const float* in, float* out, int64_t count) {
-    simd::Softmax(in, 1, nullptr, out, count);
-  });
+  if (call.planning()) return call.Declare(x.dtype, x.shape);
+  (around.inner == 1 ? SoftmaxOfShortRows : SoftmaxOfColumns)(call, x.as<float>(), around,
+                                                              kLogarithm);
+  return absl::OkStatus();
 }
 
 absl::Status LayerNorm(Call& call, const Args<native::LayerNorm>& args) {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/cast.h"
+#include "kernels/aten/reduce_floats.h"
 #include "kernels/core/elementwise.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
@@ -13,7 +14,6 @@ namespace pteron::kernels {
 namespace {
 
 constexpr int64_t kChunk = 256;
-constexpr int64_t kShortRow = 24;
 
 enum class Op { kSum, kMean, kProduct, kMax, kMin };
 
@@ -59,14 +59,6 @@ class Reduction {
 
   void Run(const Call& call) const {
     const int64_t width = kept_.sizes.back();
-    if constexpr (std::is_floating_point_v<T>) {
-      const bool in_rows = reduced_.sizes.rank() == 1 && reduced_.strides[0] == 1 &&
-                           kept_.sizes.rank() == 1 && kept_.strides[0] == count_;
-      if (in_rows && count_ <= kShortRow && x_.dtype == DType::kFloat32) {
-        return call.ForRanges(
-            width, count_, [&](int64_t begin, int64_t end, int) { ReduceShortRows(begin, end); });
-      }
-    }
     if (kept_.strides.back() != 1 || width < 8) {
       return call.ForRanges(out_.element_count(), count_ + 16,
                             [&](int64_t begin, int64_t end, int) {
@@ -85,21 +77,6 @@ class Reduction {
   }
 
  private:
-  // Many at once, since one is over before a vector could be filled.
-  void ReduceShortRows(int64_t begin, int64_t end) const {
-    T results[kChunk];
-    for (int64_t first = begin; first < end; first += kChunk) {
-      const int64_t n = std::min(kChunk, end - first);
-      const float* const rows = x_.as<float>() + first * count_;
-      std::fill_n(results, n, Identity<kOp, T>(out_.dtype));
-      for (int64_t k = 0; k < count_; ++k) {
-        for (int64_t i = 0; i < n; ++i)
-          results[i] = Combine<kOp>(results[i], static_cast<T>(rows[i * count_ + k]));
-      }
-      Store(results, first, n);
-    }
-  }
-
   void ReduceOne(int64_t index) const {
     constexpr int64_t kPartials = 8;
     T partials[kPartials];
@@ -176,9 +153,22 @@ absl::Status Reduce(Call& call, const Tensor& x, std::optional<Integers> dims, b
     if (!reduces || keep_dims) shape.push_back(reduces ? 1 : x.shape[dim]);
   }
   const Tensor& out = call.output();
+  reduced = reduced.Merged();
+  const bool is_common = kOp != Op::kProduct && x.dtype == DType::kFloat32 &&
+                         out.dtype == x.dtype && reduced.sizes.rank() == 1 && x.element_count() > 0;
+  if (is_common) {
+    using enum simd::Reducer;
+    const int64_t size = reduced.sizes[0];
+    const int64_t inner = reduced.strides[0];
+    const FloatReduction common{kOp == Op::kMax ? kMax : (kOp == Op::kMin ? kMin : kSum),
+                                kOp == Op::kMean, x.element_count() / (size * inner), size, inner};
+    if (call.planning()) return call.Declare(out.dtype, shape, common.scratch());
+    common.Run(call, x.as<float>(), out.as<float>());
+    return absl::OkStatus();
+  }
   if (call.planning()) return call.Declare(out.dtype, shape);
   WithAccumulator(out.dtype, [&]<typename T>(T) {
-    Reduction<kOp, T>(x, out, kept.Merged(), reduced.Merged()).Run(call);
+    Reduction<kOp, T>(x, out, kept.Merged(), reduced).Run(call);
   });
   return absl::OkStatus();
 }

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/cast.h"
 #include "kernels/core/elementwise.h"
 #include "kernels/core/table.h"
 #include "kernels/simd/simd.h"
@@ -13,12 +12,7 @@ namespace pteron::kernels {
 namespace {
 
 using Kind = Activation::Kind;
-
-template <simd::UnaryOp kOp>
-bool FastRow(const float* const* in, float* out, int64_t count) {
-  simd::Unary(kOp, in[0], out, count);
-  return true;
-}
+using Op = simd::ElementOp;
 
 double PlainActivation(Kind kind, double alpha, double beta, double x) {
   const auto clamp = [](double value, double low, double high) {
@@ -73,16 +67,20 @@ absl::Status Gelu(Call& call, const Args<aten::Gelu>& args) {
 }
 
 absl::Status Elu(Call& call, const Args<aten::Elu>& args) {
-  const auto row = [&]<typename T>(const T* const* in, T* out, int64_t count) {
+  const auto row = [&](const double* const* in, double* out, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const double x = in[0][i];
-      out[i] =
-          static_cast<T>(args.scale.real() *
-                         (x > 0 ? x : args.alpha.real() * std::expm1(x * args.input_scale.real())));
+      out[i] = args.scale.real() *
+               (x > 0 ? x : args.alpha.real() * std::expm1(x * args.input_scale.real()));
     }
     return true;
   };
-  return RunElementwise(call, {args.self}, {row, row});
+  const auto fast = [&](const float* const* in, float* out, int64_t count) {
+    simd::Elu(in[0], static_cast<float>(args.alpha.real()), static_cast<float>(args.scale.real()),
+              static_cast<float>(args.input_scale.real()), out, count);
+    return true;
+  };
+  return RunElementwise(call, {args.self}, {fast, row});
 }
 
 absl::Status Logit(Call& call, const Args<aten::Logit>& args) {
@@ -107,7 +105,7 @@ absl::Status Convert(Call& call, const Tensor& x) {
   const Tensor& out = call.output();
   if (call.planning()) return call.Declare(out.dtype, x.shape);
   call.ForRanges(x.element_count(), 1, [&](int64_t begin, int64_t end, int) {
-    CastElements(x.dtype, x.at(begin), out.dtype, out.at(begin), end - begin);
+    simd::Cast(x.dtype, x.at(begin), out.dtype, out.at(begin), end - begin);
   });
   return absl::OkStatus();
 }
@@ -126,33 +124,34 @@ T Sign(T x) {
   return x > 0 ? 1 : (x == 0 || std::isnan(static_cast<double>(x)) ? x : static_cast<T>(-1));
 }
 
-// The last arguments are those of RowsOf.
-#define PTERON_UNARY(op, domain, ...) \
-  PTERON_KERNEL(op, RunElementwise(call, {args.self}, RowsOf<1, Domain::domain>(__VA_ARGS__)))
+// The arguments after `op` are those of RowsOf.
+#define PTERON_UNARY(op, how, domain, ...) \
+  PTERON_KERNEL(op, RunElementwise(call, {args.self}, RowsOf<how, Domain::domain>(__VA_ARGS__)))
 // Integers are whole already, and may be too large to pass through a float.
 #define PTERON_WHOLE(how) \
   []<typename T>(T x) { return std::is_integral_v<T> ? x : static_cast<T>(std::how(x)); }
-#define PTERON_LIBM(op, how) PTERON_UNARY(op, kFloats, [](auto x) { return std::how(x); })
+#define PTERON_LIBM(op, how, name) \
+  PTERON_UNARY(op, how, kFloats, [](auto x) { return std::name(x); })
 
 constexpr Kernel kKernels[] = {
     PTERON_KERNEL(native::kActivate, AnyActivation(call, args)),
     PTERON_KERNEL(aten::kToCopy, Convert(call, args.self)),
-    PTERON_UNARY(aten::kAbs, kAll, [](auto x) { return Magnitude(x); }),
-    PTERON_UNARY(aten::kNeg, kAll, [](auto x) { return -Wrapping(x); }),
-    PTERON_UNARY(aten::kSign, kAll, [](auto x) { return Sign(x); }),
-    PTERON_UNARY(aten::kLogicalNot, kAll, [](auto x) { return x == 0; }),
-    PTERON_UNARY(aten::kReciprocal, kFloats, [](auto x) { return 1 / x; }),
-    PTERON_UNARY(aten::kRsqrt, kFloats, [](auto x) { return 1 / std::sqrt(x); }),
+    PTERON_UNARY(aten::kAbs, Op::kAbs, kAll, [](auto x) { return Magnitude(x); }),
+    PTERON_UNARY(aten::kNeg, Op::kNeg, kAll, [](auto x) { return -Wrapping(x); }),
+    PTERON_UNARY(aten::kSign, 1, kAll, [](auto x) { return Sign(x); }),
+    PTERON_UNARY(aten::kLogicalNot, Op::kNot, kAll, [](auto x) { return x == 0; }),
+    PTERON_UNARY(aten::kReciprocal, Op::kReciprocal, kFloats, [](auto x) { return 1 / x; }),
+    PTERON_UNARY(aten::kRsqrt, Op::kRsqrt, kFloats, [](auto x) { return 1 / std::sqrt(x); }),
     PTERON_UNARY(
-        aten::kRelu, kAll, []<typename T>(T x) { return x <= T{0} ? T{0} : x; },
+        aten::kRelu, 1, kAll, []<typename T>(T x) { return x <= T{0} ? T{0} : x; },
         [](const float* const* in, float* out, int64_t count) {
           simd::Activate(Activation::Relu(), in[0], out, count);
           return true;
         }),
-    PTERON_UNARY(aten::kRound, kAll, PTERON_WHOLE(nearbyint), FastRow<simd::UnaryOp::kRound>),
-    PTERON_UNARY(aten::kCeil, kAll, PTERON_WHOLE(ceil)),
-    PTERON_UNARY(aten::kFloor, kAll, PTERON_WHOLE(floor)),
-    PTERON_UNARY(aten::kTrunc, kAll, PTERON_WHOLE(trunc)),
+    PTERON_UNARY(aten::kRound, Op::kRound, kAll, PTERON_WHOLE(nearbyint)),
+    PTERON_UNARY(aten::kCeil, Op::kCeil, kAll, PTERON_WHOLE(ceil)),
+    PTERON_UNARY(aten::kFloor, Op::kFloor, kAll, PTERON_WHOLE(floor)),
+    PTERON_UNARY(aten::kTrunc, Op::kTrunc, kAll, PTERON_WHOLE(trunc)),
     PTERON_KERNEL(aten::kSigmoid, Activate(call, args.self, Kind::kSigmoid)),
     PTERON_KERNEL(aten::kTanh, Activate(call, args.self, Kind::kTanh)),
     PTERON_KERNEL(aten::kLeakyRelu,
@@ -162,30 +161,27 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kLogit, Logit(call, args)),
     PTERON_KERNEL(aten::kBitwiseNot, Invert(call, args.self)),
     PTERON_KERNEL(aten::kToDimOrderCopy, Convert(call, args.self)),
-    PTERON_UNARY(
-        aten::kExp, kFloats, [](auto x) { return std::exp(x); }, FastRow<simd::UnaryOp::kExp>),
-    PTERON_UNARY(
-        aten::kErf, kFloats, [](auto x) { return std::erf(x); }, FastRow<simd::UnaryOp::kErf>),
-    PTERON_UNARY(
-        aten::kSqrt, kFloats, [](auto x) { return std::sqrt(x); }, FastRow<simd::UnaryOp::kSqrt>),
-    PTERON_LIBM(aten::kAcos, acos),
-    PTERON_LIBM(aten::kAcosh, acosh),
-    PTERON_LIBM(aten::kAsin, asin),
-    PTERON_LIBM(aten::kAsinh, asinh),
-    PTERON_LIBM(aten::kAtan, atan),
-    PTERON_LIBM(aten::kAtanh, atanh),
-    PTERON_LIBM(aten::kCos, cos),
-    PTERON_LIBM(aten::kCosh, cosh),
-    PTERON_LIBM(aten::kExpm1, expm1),
-    PTERON_LIBM(aten::kIsinf, isinf),
-    PTERON_LIBM(aten::kIsnan, isnan),
-    PTERON_LIBM(aten::kLog, log),
-    PTERON_LIBM(aten::kLog10, log10),
-    PTERON_LIBM(aten::kLog1p, log1p),
-    PTERON_LIBM(aten::kLog2, log2),
-    PTERON_LIBM(aten::kSin, sin),
-    PTERON_LIBM(aten::kSinh, sinh),
-    PTERON_LIBM(aten::kTan, tan),
+    PTERON_LIBM(aten::kExp, Op::kExp, exp),
+    PTERON_LIBM(aten::kErf, Op::kErf, erf),
+    PTERON_LIBM(aten::kSqrt, Op::kSqrt, sqrt),
+    PTERON_LIBM(aten::kAcos, 1, acos),
+    PTERON_LIBM(aten::kAcosh, 1, acosh),
+    PTERON_LIBM(aten::kAsin, 1, asin),
+    PTERON_LIBM(aten::kAsinh, 1, asinh),
+    PTERON_LIBM(aten::kAtan, Op::kAtan, atan),
+    PTERON_LIBM(aten::kAtanh, 1, atanh),
+    PTERON_LIBM(aten::kCos, Op::kCos, cos),
+    PTERON_LIBM(aten::kCosh, 1, cosh),
+    PTERON_LIBM(aten::kExpm1, Op::kExpm1, expm1),
+    PTERON_LIBM(aten::kIsinf, 1, isinf),
+    PTERON_LIBM(aten::kIsnan, 1, isnan),
+    PTERON_LIBM(aten::kLog, Op::kLog, log),
+    PTERON_LIBM(aten::kLog10, Op::kLog10, log10),
+    PTERON_LIBM(aten::kLog1p, Op::kLog1p, log1p),
+    PTERON_LIBM(aten::kLog2, Op::kLog2, log2),
+    PTERON_LIBM(aten::kSin, Op::kSin, sin),
+    PTERON_LIBM(aten::kSinh, 1, sinh),
+    PTERON_LIBM(aten::kTan, 1, tan),
 };
 
 }  // namespace

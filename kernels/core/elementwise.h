@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "kernels/core/kernel.h"
+#include "kernels/simd/elements.h"
 
 namespace pteron::kernels {
 
@@ -64,6 +65,21 @@ RowFunctions RowsOf(Function /*function*/,
     rows.int64.emplace(kRow);
     rows.uint64.emplace(kRow);
   }
+  return rows;
+}
+
+template <simd::ElementOp kOp, typename T>
+bool VectorRow(const T* const* in, T* out, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) simd::MapFloats(kOp, in, out, count);
+  if constexpr (std::is_same_v<T, int64_t>) simd::MapIntegers(kOp, in, out, count);
+  return true;
+}
+
+// The same for a function that kOp computes with vectors.
+template <simd::ElementOp kOp, Domain kDomain, typename Function>
+RowFunctions RowsOf(Function function) {
+  RowFunctions rows = RowsOf<OperandCount(kOp), kDomain>(function, VectorRow<kOp, float>);
+  if constexpr (TakesIntegers(kOp)) rows.int64.emplace(VectorRow<kOp, int64_t>);
   return rows;
 }
 

@@ -5,12 +5,13 @@
 
 #include "base/arithmetic.h"
 #include "kernels/core/transpose.h"
+#include "kernels/simd/copy_rows.h"
 
 namespace pteron::kernels {
 namespace {
 
 // A square of this many elements fits in the level 1 cache from both sides of a transposition.
-constexpr int64_t kTransposeBlock = 32;
+constexpr int64_t kTransposeBlock = 64;
 constexpr int64_t kLongestRun = 4096;
 
 template <size_t kSize>
@@ -66,11 +67,12 @@ class BlockedCopy {
       if (std::abs(axes_[i].source) < std::abs(axes_[rows].source)) rows = i;
     }
     if (count_ > 0) rows_ = Take(rows);
-    if (columns_.size < 8 && rows_.size > columns_.size) std::swap(rows_, columns_);
+    const bool has_runs = columns_.source == 1 && columns_.target == 1;
+    if (!has_runs && columns_.size < 8 && rows_.size > columns_.size) std::swap(rows_, columns_);
     const bool square = transposes && rows_.size >= 8;
     // A few rows may be interleaved, so a block takes all of them.
     const int64_t longest = rows_.size < 8 ? kLongestRun / rows_.size : kLongestRun;
-    const int64_t side = copy.element_size == 1 ? 2 * kTransposeBlock : kTransposeBlock;
+    const int64_t side = copy.element_size > 4 ? kTransposeBlock / 2 : kTransposeBlock;
     block_columns_ = std::min(columns_.size, square ? side : longest);
     block_rows_ = std::min(rows_.size, square ? side : kLongestRun / block_columns_);
     row_blocks_ = CeilDiv(rows_.size, block_rows_);
@@ -122,9 +124,12 @@ class BlockedCopy {
     const int64_t columns = std::min(block_columns_, columns_.size - column);
     const std::byte* const from = copy_.source + source * size;
     std::byte* const to = copy_.target + target * size;
+    if (columns_.source == 1 && columns_.target == 1)
+      return simd::CopyRows(from, rows_.source * size, to, rows_.target * size, rows,
+                            columns * size);
     if (size == 4 && columns_.source == 1 && rows_.target == 1)
       return Transpose32(from, rows_.source, rows, columns, to, columns_.target);
-    if (size == 4 && rows_.source == 1 && columns_.target == 1 && rows >= 4)
+    if (size == 4 && rows_.source == 1 && columns_.target == 1 && rows >= 2)
       return Transpose32(from, columns_.source, columns, rows, to, rows_.target);
     if (size == 1 && columns_.source == 1 && rows_.target == 1)
       return Transpose8(from, rows_.source, rows, columns, to, columns_.target);
@@ -184,10 +189,26 @@ void GatherRange(const Walk& walk, int64_t element_size, const std::byte* source
   }
   while (count > 0) {
     const int64_t run = std::min(count, walk.sizes[last] - index[last]);
-    CopyRun(element_size, source + offset * element_size, walk.strides[last], target, 1, run);
-    target += run * element_size;
-    count -= run;
-    offset -= index[last] * walk.strides[last];
+    const std::byte* const from = source + offset * element_size;
+    const int64_t stride = walk.strides[last];
+    // Whole runs go many at a time.
+    int64_t rows = 1;
+    if (last > 0 && index[last] == 0 && (stride == 1 || (stride == 0 && element_size == 4))) {
+      rows = std::min(count / run, walk.sizes[last - 1] - index[last - 1]);
+      const int64_t step = walk.strides[last - 1] * element_size;
+      if (stride == 0) simd::RepeatWords(from, step, target, rows, run);
+      if (stride == 1)
+        simd::CopyRows(from, step, target, run * element_size, rows, run * element_size);
+      index[last - 1] += rows - 1;
+      offset += (rows - 1) * walk.strides[last - 1];
+    } else if (stride == 0 && element_size == 4) {
+      simd::RepeatWords(from, 0, target, 1, run);
+    } else {
+      CopyRun(element_size, from, stride, target, 1, run);
+    }
+    target += rows * run * element_size;
+    count -= rows * run;
+    offset -= index[last] * stride;
     index[last] = 0;
     for (int dim = last - 1; dim >= 0; --dim) {
       offset += walk.strides[dim];

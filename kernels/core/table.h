@@ -13,6 +13,7 @@ KernelList AdvancedIndexKernels();
 KernelList AttentionKernels();
 KernelList BinaryKernels();
 KernelList BlockLinearKernels();
+KernelList ChainKernels();
 KernelList ConvolutionKernels();
 KernelList CopyKernels();
 KernelList CreateKernels();

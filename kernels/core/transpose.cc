@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "kernels/simd/copy_rows.h"
+
 namespace pteron::kernels {
 namespace {
 
@@ -135,6 +137,7 @@ void Transpose8(const void* source, int64_t source_stride, int64_t rows, int64_t
 
 void Transpose32(const void* source, int64_t source_stride, int64_t rows, int64_t columns,
                  void* target, int64_t target_stride) {
+  if (simd::TransposeWords(source, source_stride, rows, columns, target, target_stride)) return;
   for (int64_t r = 0; r < rows; r += 4) {
     const int64_t rest = rows - r;
     const auto transpose = rest >= 4   ? TransposeRows<4>

@@ -196,39 +196,9 @@ void Window::CopyPatches(const T* input, int64_t first, int64_t count, T* patche
   });
 }
 
-bool Window::HasSpans() const {
-  return !transposed_ && axes_[2].dilation == 1 && axes_[2].stride <= axes_[2].kernel;
-}
-
-template <typename T>
-void Window::FillSpanTable(const T* input, const T* padding, int64_t first, int64_t count,
-                           const T** table, T* patches) const {
-  const Axis width = axes_[2];
-  const int64_t step = width.stride * channels_;
-  const int64_t pad = width.pad_before * channels_;
-  ForEachLine(input, first, count, [&](const Run run, int64_t outer_tap, const T* line) {
-    const T** const rows = table + outer_tap * count + run.done;
-    if (line == nullptr) return std::fill(rows, rows + run.length, padding);
-    const auto copy_edge = [&](int64_t begin, int64_t end) {
-      if (begin == end) return;
-      const int64_t taps = (end - begin - 1) * width.stride + width.kernel;
-      CopyTaps(line, run.x + begin, taps, *padding, patches);
-      for (int64_t i = begin; i < end; ++i) rows[i] = patches + (i - begin) * step;
-      patches += taps * channels_;
-    };
-    const auto [begin, end] = WholeSpans(run);
-    copy_edge(0, begin);
-    for (int64_t i = begin; i < end; ++i) rows[i] = line + ((run.x + i) * step - pad);
-    copy_edge(end, run.length);
-  });
-}
-
 #define PTERON_INSTANTIATE(T)                                                                   \
   template void Window::FillRowTable<T>(const T*, const T*, int64_t, int64_t, const T**) const; \
-  template void Window::CopyPatches<T>(const T*, int64_t, int64_t, std::add_pointer_t<T>, T)    \
-      const;                                                                                    \
-  template void Window::FillSpanTable<T>(const T*, const T*, int64_t, int64_t, const T**,       \
-                                         std::add_pointer_t<T>) const
+  template void Window::CopyPatches<T>(const T*, int64_t, int64_t, std::add_pointer_t<T>, T) const
 PTERON_INSTANTIATE(float);
 PTERON_INSTANTIATE(uint8_t);
 #undef PTERON_INSTANTIATE

@@ -64,13 +64,6 @@ class Window {
   // transposed window.
   template <typename T>
   void CopyPatches(const T* input, int64_t first, int64_t count, T* patches, T padding = 0) const;
-  // Whether each line of a window is one dense run, and neighbours leave no gap between theirs.
-  bool HasSpans() const;
-  // As FillRowTable, with an entry for each line of a window. Only the lines that cross an edge of
-  // the input are copied to `patches`. Only for a window that HasSpans.
-  template <typename T>
-  void FillSpanTable(const T* input, const T* padding, int64_t first, int64_t count,
-                     const T** table, T* patches) const;
 
  private:
   // A run of output pixels within one line.

@@ -1,10 +1,14 @@
 // Convolution of channels-last tensors with one to three spatial dimensions.
+#include <utility>
+
 #include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
 #include "kernels/core/packing.h"
 #include "kernels/core/product_weights.h"
 #include "kernels/core/table.h"
 #include "kernels/core/window.h"
+#include "kernels/native/line_winograd.h"
+#include "kernels/native/padded_band.h"
 #include "kernels/native/winograd.h"
 #include "ops/native.h"
 
@@ -13,14 +17,13 @@ namespace {
 
 // With fewer channels, a row table would have an entry for every few multiplications.
 constexpr int64_t kFewestChannelsForTaps = 16;
-constexpr int64_t kShortestSpan = 8;
 constexpr int64_t kPatchFloatsPerTask = 16384;
 
 // How the rows of the product are found.
 enum class Rows {
   kInPlace,
+  kBand,     // see PaddedBand
   kPatches,  // copied out
-  kSpans,    // through a table, with an entry for each line of the window
   kTaps,     // through a table, with an entry for each pixel of the window
 };
 
@@ -28,19 +31,19 @@ enum class Rows {
 // how it is summed, nor has the batch unless small weights meet only a few pixels.
 struct Product {
   Product(const Window& of, const Shape& weights, bool is_plain)
-      : window(of), groups(weights[0]), outputs(weights[1]), depth(weights[2]) {
-    const int64_t inputs = depth / window.taps();
+      : window(of), groups(weights[0]), outputs(weights[1]), depth(weights[2]), band(of, outputs) {
     if (window.IsPointwise()) return;
-    if (!is_plain || inputs >= kFewestChannelsForTaps) {
+    if (is_plain && band.suits()) {
+      rows = Rows::kBand;
+      segments = band.segments();
+    } else if (!is_plain || depth / window.taps() >= kFewestChannelsForTaps) {
       rows = Rows::kTaps;
       segments = window.taps();
       most_rows = window.PixelsPerTable();
-      return;
+    } else {
+      rows = Rows::kPatches;
+      most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
     }
-    most_rows = std::clamp<int64_t>(kPatchFloatsPerTask / (depth + 1) / 24, 1, 8) * 24;
-    const bool by_spans = window.HasSpans() && window.span() >= kShortestSpan;
-    rows = by_spans ? Rows::kSpans : Rows::kPatches;
-    if (by_spans) segments = depth / window.span();
   }
 
   int64_t segment_length() const { return depth / segments; }
@@ -49,36 +52,40 @@ struct Product {
     return groups == 1 && GoesByDots(outputs, segments, segment_length());
   }
 
-  int64_t zero_floats() const {
-    return RoundUp(std::max(window.channels(), rows == Rows::kSpans ? window.span() : 0), 16);
-  }
-  int64_t table_entries() const { return rows >= Rows::kSpans ? most_rows * segments : 0; }
-  int64_t scratch_per_thread() const {
-    const bool copies = rows == Rows::kPatches || rows == Rows::kSpans;
-    return RoundUp(table_entries(), 8) * int64_t{sizeof(float*)} +
-           (copies ? RoundUp(most_rows * depth, 16) * 4 : 0);
+  // The batches are the groups, or the parts of the output that a band may not cross.
+  GemmShape shape() const {
+    const int64_t pixels = window.output_pixels();
+    if (rows != Rows::kBand) return {groups, pixels, outputs, depth, most_rows};
+    return {pixels / band.rows_per_batch(), band.rows_per_batch(), outputs, depth, most_rows};
   }
 
-  // Gives `block` the left operand of a task.
-  void FindRows(const float* input, const float* zeros, const GemmTask& task, const float** table,
+  int64_t zero_floats() const { return RoundUp(window.channels(), 16); }
+  int64_t scratch_per_thread() const {
+    if (rows == Rows::kBand) return band.scratch_per_thread();
+    if (rows == Rows::kTaps) return RoundUp(most_rows * segments, 16) * int64_t{sizeof(float*)};
+    return rows == Rows::kPatches ? RoundUp(most_rows * depth, 16) * 4 : 0;
+  }
+
+  // Gives `block`, which starts at `pixel`, its left operand.
+  void FindRows(const float* input, const float* zeros, int64_t pixel, std::byte* scratch,
                 simd::GemmBlock& block) const {
-    auto* const patches = reinterpret_cast<float*>(table + RoundUp(table_entries(), 8));
     block.segments = segments;
     block.segment_length = segment_length();
-    block.row_table = rows >= Rows::kSpans ? table : nullptr;
     switch (rows) {
       case Rows::kInPlace:
-        block.left = input + task.row * window.channels();
+        block.left = input + pixel * window.channels();
         block.left_stride = window.channels();
         return;
+      case Rows::kBand:
+        return band.FindRows(input, pixel, scratch, block);
       case Rows::kPatches:
-        block.left = patches;
+        block.left = reinterpret_cast<float*>(scratch);
         block.left_stride = depth;
-        return window.CopyPatches(input, task.row, task.rows, patches);
-      case Rows::kSpans:
-        return window.FillSpanTable(input, zeros, task.row, task.rows, table, patches);
+        return window.CopyPatches(input, pixel, block.rows, reinterpret_cast<float*>(scratch));
       case Rows::kTaps:
-        return window.FillRowTable(input, zeros, task.row, task.rows, table);
+        block.row_table = reinterpret_cast<const float**>(scratch);
+        return window.FillRowTable(input, zeros, pixel, block.rows,
+                                   reinterpret_cast<const float**>(scratch));
     }
   }
 
@@ -86,6 +93,7 @@ struct Product {
   int64_t groups;
   int64_t outputs;  // of a group
   int64_t depth;
+  PaddedBand band;
   Rows rows = Rows::kInPlace;
   int64_t segments = 1;
   int64_t most_rows = kMostRowsPerTask;
@@ -100,12 +108,12 @@ void Multiply(const Call& call, const Args<native::Convolution>& args, const Pro
   const float* const unpacked = by_dots ? Unpacked(args.weights, spare) : nullptr;
   const ProductWeights weights =
       by_dots ? ProductWeights() : ProductWeights(call, args.weights, spare);
-  const GemmShape shape{product.groups, product.window.output_pixels(), outputs, depth,
-                        product.most_rows};
+  const int64_t pixels = product.window.output_pixels();
+  const GemmShape shape = product.shape();
   const auto block_of = [&](int64_t group) {
     const int64_t channel = group * outputs;
-    simd::GemmBlock block = DenseGemm(nullptr, unpacked, call.output().as<float>() + channel,
-                                      shape.rows, outputs, depth);
+    simd::GemmBlock block =
+        DenseGemm(nullptr, unpacked, call.output().as<float>() + channel, pixels, outputs, depth);
     block.out_stride = product.groups * outputs;
     if (args.bias) block.bias = FloatsOf(args.bias) + channel;
     if (args.residual) block.residual = FloatsOf(args.residual) + channel;
@@ -117,12 +125,13 @@ void Multiply(const Call& call, const Args<native::Convolution>& args, const Pro
     whole.left = args.input.as<float>();
     return weights.MultiplyDense(call, whole);
   }
-  ForEachGemmTask(call, shape, [&](const GemmTask& task, int slot) {
+  ForEachGemmTask(call, shape, [&](GemmTask task, int slot) {
+    if (product.rows == Rows::kBand) task.row += std::exchange(task.batch, 0) * shape.rows;
     simd::GemmBlock block = task.PartOf(block_of(task.batch));
-    product.FindRows(args.input.as<float>() + task.batch * inputs, zeros, task,
-                     call.thread_scratch<const float*>(slot), block);
+    product.FindRows(args.input.as<float>() + task.batch * inputs, zeros, task.row,
+                     call.thread_scratch<std::byte>(slot), block);
     if (by_dots) return simd::DotProducts(block);
-    weights.Multiply(block, shape.rows, task.batch, task.column,
+    weights.Multiply(block, pixels, task.batch, task.column,
                      call.thread_scratch<float>(slot) + product.scratch_per_thread() / 4);
   });
 }
@@ -147,6 +156,8 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
   const Winograd winograd(window, product.outputs);
   const bool by_dots = product.goes_by_dots();
   const bool by_winograd = is_plain && winograd.pays() && !by_dots;
+  const LineWinograd lines(window, product.outputs);
+  const bool by_lines = is_plain && lines.pays() && !by_dots && !ProductWeights::AreSmall(weights);
   if (call.planning()) {
     const Shape shape = window.OutputShape(groups * product.outputs);
     PTERON_RETURN_IF_ERROR(call.Declare(DType::kFloat32, shape));
@@ -155,11 +166,12 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
     const ScratchSize own = by_dots ? ScratchSize{UnpackingScratch(weights)}
                                     : ProductWeights::ScratchFor(
                                           weights, product.is_dense() ? window.output_pixels() : 0);
-    return call.Declare(
-        DType::kFloat32, shape,
-        {product.zero_floats() * 4 + own.shared,
-         by_winograd ? winograd.scratch_per_thread(ProductWeights::AreSmall(weights))
-                     : product.scratch_per_thread() + own.per_thread});
+    ScratchSize scratch{product.zero_floats() * 4 + own.shared,
+                        product.scratch_per_thread() + own.per_thread};
+    if (by_winograd)
+      scratch.per_thread = winograd.scratch_per_thread(ProductWeights::AreSmall(weights));
+    if (by_lines) scratch = {scratch.shared + lines.scratch().shared, lines.scratch().per_thread};
+    return call.Declare(DType::kFloat32, shape, scratch);
   }
 
   const float* const zeros = Zeros(product.zero_floats(), call.shared_scratch<float>());
@@ -175,6 +187,15 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
                         .residual = FloatsOf(args.residual),
                         .activation = activation,
                         .out = call.output().as<float>()});
+  } else if (by_lines) {
+    const ProductWeights right(call, weights, spare + lines.scratch().shared / 4);
+    lines.Run(call, right.panels(), spare,
+              {.input = args.input.as<float>(),
+               .zeros = zeros,
+               .bias = FloatsOf(args.bias),
+               .residual = FloatsOf(args.residual),
+               .activation = activation,
+               .out = call.output().as<float>()});
   } else {
     Multiply(call, args, product, zeros, spare, activation);
   }

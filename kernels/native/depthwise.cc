@@ -3,6 +3,7 @@
 
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/elements.h"
 #include "ops/native.h"
 
 namespace pteron::kernels {
@@ -55,7 +56,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   const auto add_residual = [&](int64_t first, int64_t count) {
     if (!args.residual) return;
     float* const out = call.output().as<float>() + first * channels;
-    simd::Binary(simd::BinaryOp::kAdd, out, FloatsOf(args.residual) + first * channels, out,
+    simd::Binary(simd::ElementOp::kAdd, out, FloatsOf(args.residual) + first * channels, out,
                  count * channels);
     simd::Activate(activation, out, out, count * channels);
   };

@@ -1,4 +1,5 @@
 #include "kernels/native/gate.h"
+#include "kernels/simd/elements.h"
 
 #include <algorithm>
 
@@ -41,7 +42,7 @@ absl::Status ComputeGate(const Call& call, const Args<native::Gate>& gate, int64
       multiply(piece, block, is_up, call.thread_scratch<std::byte>(slot) + GateScratchBytes(rows));
     }
     simd::Activate(activation, gates, gates, piece.rows * piece.columns);
-    simd::Binary(simd::BinaryOp::kMul, gates, ups, gates, piece.rows * piece.columns);
+    simd::Binary(simd::ElementOp::kMul, gates, ups, gates, piece.rows * piece.columns);
     for (int64_t row = 0; row < piece.rows; ++row) {
       store(piece.row + row, piece.column,
             {gates + row * piece.columns, static_cast<size_t>(piece.columns)});

@@ -5,6 +5,7 @@
 #include "kernels/core/byte_grid.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/elements.h"
 #include "ops/integer.h"
 
 namespace pteron::kernels {
@@ -173,15 +174,15 @@ void CombineAsFloats(const simd::ByteArithmetic& arithmetic, Activation activati
   simd::QuantizeRow(a, arithmetic.result, {}, out, count);
 }
 
-absl::StatusOr<simd::BinaryOp> OperationNamed(std::string_view name) {
-  if (name == "add") return simd::BinaryOp::kAdd;
-  if (name == "sub") return simd::BinaryOp::kSub;
+absl::StatusOr<simd::ElementOp> OperationNamed(std::string_view name) {
+  if (name == "add") return simd::ElementOp::kAdd;
+  if (name == "sub") return simd::ElementOp::kSub;
   PTERON_REQUIRE(name == "mul", "the operation must be add, sub or mul, not '", name, "'");
-  return simd::BinaryOp::kMul;
+  return simd::ElementOp::kMul;
 }
 
 absl::Status IntegerBinary(Call& call, const Args<native::IntegerBinary>& args) {
-  PTERON_ASSIGN_OR_RETURN(const simd::BinaryOp op, OperationNamed(args.operation));
+  PTERON_ASSIGN_OR_RETURN(const simd::ElementOp op, OperationNamed(args.operation));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
   if (call.planning()) {
     for (const Tensor* grid : {&args.left_grid, &args.right_grid, &args.output_grid})

@@ -74,6 +74,8 @@ absl::Status GatedLinear(Call& call, const Args<native::GatedLinear>& args) {
       });
 }
 
+constexpr int64_t kMostRowsForUnpacked = 12;
+
 struct BatchedProduct {
   const Tensor& a;
   const Tensor& b;
@@ -87,8 +89,16 @@ struct BatchedProduct {
   int64_t column_stride() const { return transposed ? shape.depth : 1; }
   int64_t depth_stride() const { return transposed ? 1 : shape.columns; }
   int64_t b_matrices() const { return b.shape.Product(0, b.rank() - 2); }
-  // Rows of b that are whole panels long can be read where they lie.
-  bool needs_packing() const { return transposed || shape.columns % simd::kPanelWidth != 0; }
+  // The first matrices of b are read where they lie: all of them if their rows are whole panels.
+  // Otherwise a panel runs on into what follows, which is harmless, and for a few rows cheaper than
+  // packing.
+  int64_t unpacked_matrices() const {
+    if (transposed) return 0;
+    if (shape.columns % simd::kPanelWidth == 0) return b_matrices();
+    if (shape.rows > kMostRowsForUnpacked || shape.depth == 0) return 0;
+    return std::max<int64_t>(b_matrices() - CeilDiv(simd::kPanelWidth, shape.columns * shape.depth),
+                             0);
+  }
 };
 
 void MultiplyFloats(const Call& call, const BatchedProduct& p) {
@@ -97,21 +107,21 @@ void MultiplyFloats(const Call& call, const BatchedProduct& p) {
   const int64_t depth = p.shape.depth;
   const int64_t packed_size = PackedSize(columns, depth);
   auto* const packed = call.shared_scratch<float>();
-  if (p.needs_packing()) {
-    call.ForRanges(p.b_matrices(), packed_size, [&](int64_t begin, int64_t end, int) {
-      for (int64_t i = begin; i < end; ++i) {
-        PackMatrix(p.b.as<float>() + i * columns * depth, columns, depth, p.column_stride(),
-                   p.depth_stride(), packed + i * packed_size);
-      }
-    });
-  }
+  const int64_t unpacked = p.unpacked_matrices();
+  call.ForRanges(p.b_matrices() - unpacked, packed_size, [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin; i < end; ++i) {
+      PackMatrix(p.b.as<float>() + (unpacked + i) * columns * depth, columns, depth,
+                 p.column_stride(), p.depth_stride(), packed + i * packed_size);
+    }
+  });
   ForEachGemmTask(call, p.shape, [&](const GemmTask& task, int) {
-    const float* right = (p.needs_packing() ? packed : p.b.as<float>()) +
-                         p.b_matrix.OffsetOf(task.batch) * packed_size;
+    const int64_t matrix = p.b_matrix.OffsetOf(task.batch);
+    const float* right = matrix < unpacked ? p.b.as<float>() + matrix * columns * depth
+                                           : packed + (matrix - unpacked) * packed_size;
     simd::GemmBlock whole =
         DenseGemm(p.a.as<float>() + p.a_matrix.OffsetOf(task.batch) * rows * depth, right,
                   p.out.as<float>() + task.batch * rows * columns, rows, columns, depth);
-    if (!p.needs_packing()) {
+    if (matrix < unpacked) {
       whole.panel_stride = simd::kPanelWidth;
       whole.depth_stride = columns;
     }
@@ -170,10 +180,11 @@ absl::Status Matmul(Call& call, const Args<native::Matmul>& args) {
       {batch, BroadcastStrides(b_batch, batch.rank())}};
   if (call.planning()) {
     call.DeclareProducts(a.shape.back());
-    const int64_t packed = product.b_matrices() * PackedSize(shape.back(), a.shape.back());
+    const int64_t packed = (product.b_matrices() - product.unpacked_matrices()) *
+                           PackedSize(shape.back(), a.shape.back());
     return call.Declare(a.dtype, shape,
                         a.dtype == DType::kFloat32
-                            ? ScratchSize{product.needs_packing() ? packed * 4 : 0}
+                            ? ScratchSize{packed * 4}
                             : ScratchSize{b.element_count() * 8, shape.back() * 8});
   }
   if (a.dtype == DType::kFloat32) {

@@ -74,6 +74,9 @@ absl::Status MaxPoolIndices(Call& call, const Args<native::MaxPoolIndices>& args
 
 absl::Status AveragePool(Call& call, const Args<native::AveragePool>& args) {
   return Pool(call, PoolArgumentsOf(args), DType::kFloat32, 0, [&](const PoolBlock& block) {
+    const bool is_unpadded = std::ranges::count(args.pads, 0) == std::ssize(args.pads);
+    if (!args.ceil_mode && (args.count_pads || is_unpadded))
+      return simd::WindowSum(block.rows, 1 / static_cast<float>(block.rows.taps));
     simd::WindowSum(block.rows);
     float* out = block.rows.out;
     for (int64_t i = 0; i < block.rows.pixels; ++i) {

@@ -1,10 +1,22 @@
 // The part of a recurrent layer that must go step by step, in one direction.
 #include "kernels/core/product_weights.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/elements.h"
+#include "kernels/simd/recurrent_cells.h"
 #include "ops/native.h"
 
 namespace pteron::kernels {
 namespace {
+
+// A product of fewer multiply-adds is done before it could be dealt out.
+constexpr int64_t kLeastSharedWork = 100'000;
+
+bool IsUsualCell(const Args<native::Recurrent>& args, const Activation (&activations)[3]) {
+  using enum Activation::Kind;
+  const bool is_lstm = args.cell == "lstm" && activations[2].kind == kTanh;
+  return (is_lstm || args.cell == "gru_linear_before_reset") && activations[0].kind == kSigmoid &&
+         activations[1].kind == kTanh && !args.clip && !args.peepholes && !args.couple_forget;
+}
 
 // Gates lie in the order input, output, forget, cell for an LSTM, and update, reset, hidden for a
 // GRU.
@@ -15,6 +27,7 @@ class Layer {
         args_(args),
         activations_(activations),
         cell_(args_.cell),
+        is_usual_(IsUsualCell(args, activations)),
         batch_(args_.inputs.shape[1]),
         width_(args_.inputs.shape[2]),
         size_(args_.weights.shape[1]),
@@ -51,12 +64,17 @@ class Layer {
   }
 
   void Add(const float* addend, float* values, int64_t count) const {
-    simd::Binary(simd::BinaryOp::kAdd, values, addend, values, count);
+    simd::Binary(simd::ElementOp::kAdd, values, addend, values, count);
   }
 
   void Step(int64_t time) {
     const float* const inputs = args_.inputs.as<float>() + time * batch_ * width_;
-    weights_.MultiplyAll(call_, DenseGemm(hidden_, nullptr, gates_, batch_, width_, size_));
+    const simd::GemmBlock product = DenseGemm(hidden_, nullptr, gates_, batch_, width_, size_);
+    if (batch_ * width_ < kLeastSharedWork / (size_ + 1)) {
+      weights_.Multiply(product, batch_, 0, 0, call_.thread_scratch<float>(0));
+    } else {
+      weights_.MultiplyAll(call_, product);
+    }
     if (cell_ == "gru") ResetThenMultiply(inputs);
     for (int64_t b = 0; b < batch_; ++b) {
       float* const out = call_.output().as<float>() + (time * batch_ + b) * size_;
@@ -65,6 +83,12 @@ class Layer {
         continue;
       }
       float* const gates = gates_ + b * width_;
+      if (is_usual_) {
+        const simd::CellStep step{inputs + b * width_, gates, size_, hidden_ + b * size_, out};
+        cell_ == "lstm" ? simd::FinishLstmStep(step, state_ + b * size_)
+                        : simd::FinishGruStep(step, FloatsOf(args_.hidden_bias));
+        continue;
+      }
       if (cell_.starts_with("gru")) {
         FinishGru(inputs + b * width_, gates, b, out);
       } else {
@@ -88,7 +112,7 @@ class Layer {
   void ResetThenMultiply(const float* inputs) {
     for (int64_t b = 0; b < batch_; ++b) {
       OpenGruGates(inputs + b * width_, gates_ + b * width_);
-      simd::Binary(simd::BinaryOp::kMul, gates_ + b * width_ + size_, hidden_ + b * size_,
+      simd::Binary(simd::ElementOp::kMul, gates_ + b * width_ + size_, hidden_ + b * size_,
                    reset_hidden_ + b * size_, size_);
     }
     const int64_t column = 2 * size_ / simd::kPanelWidth * simd::kPanelWidth;
@@ -104,7 +128,7 @@ class Layer {
     if (args_.hidden_bias) Add(FloatsOf(args_.hidden_bias), candidate, size_);
     if (!reset_first) {
       OpenGruGates(inputs, gates);
-      simd::Binary(simd::BinaryOp::kMul, candidate, gates + size_, candidate, size_);
+      simd::Binary(simd::ElementOp::kMul, candidate, gates + size_, candidate, size_);
     }
     Add(inputs + 2 * size_, candidate, size_);
     Gate(1, candidate, size_);
@@ -129,13 +153,14 @@ class Layer {
     Gate(1, candidate, size_);
     for (int64_t i = 0; i < size_; ++i) state[i] = forget[i] * state[i] + input[i] * candidate[i];
     simd::Activate(activations_[2], state, out, size_);
-    simd::Binary(simd::BinaryOp::kMul, out, open(1), out, size_);
+    simd::Binary(simd::ElementOp::kMul, out, open(1), out, size_);
   }
 
   const Call& call_;
   const Args<native::Recurrent>& args_;
   const Activation (&activations_)[3];
   std::string_view cell_;
+  bool is_usual_;
   int64_t batch_;
   int64_t width_;
   int64_t size_;

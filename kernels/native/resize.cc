@@ -8,6 +8,7 @@
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
 #include "kernels/native/nearest.h"
+#include "kernels/simd/resample.h"
 #include "ops/native.h"
 
 namespace pteron::kernels {
@@ -19,11 +20,7 @@ constexpr std::string_view kCoordinateModes[] = {
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"};
 
-// The inputs of one output are `count` neighbours from `first` on. None means extrapolation.
-struct Taps {
-  int64_t first;
-  int64_t count;
-};
+using Taps = simd::ResampleTaps;
 
 // For the modes that blend.
 class Sampler {
@@ -93,10 +90,19 @@ class Sampler {
   float scale_;
 };
 
-void Blend(const float* source, Taps taps, const float* weights, int64_t inner, float* out) {
-  for (int64_t i = 0; i < inner; ++i) out[i] = source[i] * weights[0];
-  for (int64_t tap = 1; tap < taps.count; ++tap) {
-    for (int64_t i = 0; i < inner; ++i) out[i] += source[tap * inner + i] * weights[tap];
+// For the modes that do not blend. Each position has `bytes`.
+void CopyNearest(const std::byte* line, std::span<const Taps> taps, int64_t bytes, DType dtype,
+                 double extrapolation, std::byte* target) {
+  for (const Taps& each : taps) {
+    if (each.count <= 0) {
+      for (int64_t k = 0; k * static_cast<int64_t>(ElementSize(dtype)) < bytes; ++k)
+        StoreAs(dtype, target, k, extrapolation);
+    } else if (bytes == 4) {
+      std::memcpy(target, line + each.first * 4, 4);
+    } else {
+      std::memcpy(target, line + each.first * bytes, bytes);
+    }
+    target += bytes;
   }
 }
 
@@ -143,20 +149,19 @@ absl::Status Resize(Call& call, const Args<native::Resize>& args) {
   }
   const int64_t bytes = from.inner * x.element_size();
   call.ForRanges(from.outer * size, from.inner + 8, [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t i = row % size;
-      const std::byte* source =
-          x.as<std::byte>() + (row / size * from.size + taps[i].first) * bytes;
-      std::byte* target = out.as<std::byte>() + row * bytes;
-      if (taps[i].count <= 0) {
-        for (int64_t k = 0; k < from.inner; ++k)
-          StoreAs(out.dtype, target, k, args.extrapolation.real());
-      } else if (blends) {
-        Blend(reinterpret_cast<const float*>(source), taps[i], weights + i * room, from.inner,
-              reinterpret_cast<float*>(target));
-      } else {
-        std::memcpy(target, source, bytes);
+    for (int64_t row = begin, count = 0; row < end; row += count) {
+      const int64_t first = row % size;
+      count = std::min(size - first, end - row);
+      const std::byte* const line = x.as<std::byte>() + row / size * from.size * bytes;
+      std::byte* const target = out.as<std::byte>() + row * bytes;
+      if (!blends) {
+        CopyNearest(line, {taps + first, taps + first + count}, bytes, x.dtype,
+                    args.extrapolation.real(), target);
+        continue;
       }
+      simd::Resample({reinterpret_cast<const float*>(line), from.inner, taps + first,
+                      weights + first * room, room, static_cast<float>(args.extrapolation.real()),
+                      reinterpret_cast<float*>(target), count});
     }
   });
   return absl::OkStatus();

@@ -45,11 +45,12 @@ bool Winograd::pays() const {
   const auto inputs = static_cast<double>(window_.channels());
   const auto outputs = static_cast<double>(RoundUp(outputs_, 16));
   const auto tiles = static_cast<double>(tiles_per_image_);
-  const double direct = 9.0 * static_cast<double>(height.output * width.output) * inputs * outputs;
+  const double direct = 9.0 * static_cast<double>(height.output * width.output) * inputs *
+                        (outputs_ <= 8 ? 8 : outputs);
   const double products =
       (tiles + kTilesPerWeightTransform * std::max(1.0, tiles / kTilesPerBlock)) * inputs * outputs;
   return kLeastGain * simd::kWinogradPositions *
-             (products + kProductsPerTransform * tiles * (inputs + outputs) / 2) <
+             (products + kProductsPerTransform * tiles * (std::max(inputs, 16.0) + outputs) / 2) <
          direct;
 }
 

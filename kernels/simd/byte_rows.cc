@@ -146,7 +146,7 @@ void CombineRuns(const ByteArithmetic& arithmetic, const uint8_t* left, const ui
   const Vec left_zero = SplatZeroPoint(arithmetic.left);
   const Vec right_zero = SplatZeroPoint(arithmetic.right);
   const double left_steps = double{arithmetic.left.scale} / arithmetic.result.scale;
-  if (arithmetic.op == BinaryOp::kMul) {
+  if (arithmetic.op == ElementOp::kMul) {
     const Vec steps = Splat(static_cast<float>(left_steps * arithmetic.right.scale));
     return apply([&](Vec a, Vec b) HWY_ATTR {
       return hn::Mul(hn::Mul(hn::Sub(a, left_zero), hn::Sub(b, right_zero)), steps);
@@ -154,7 +154,7 @@ void CombineRuns(const ByteArithmetic& arithmetic, const uint8_t* left, const ui
   }
   const float right_steps = arithmetic.right.scale / arithmetic.result.scale;
   const Vec a_steps = Splat(static_cast<float>(left_steps));
-  const Vec b_steps = Splat(arithmetic.op == BinaryOp::kSub ? -right_steps : right_steps);
+  const Vec b_steps = Splat(arithmetic.op == ElementOp::kSub ? -right_steps : right_steps);
   const Vec offset = hn::Neg(hn::MulAdd(left_zero, a_steps, hn::Mul(right_zero, b_steps)));
   apply([&](Vec a, Vec b)
             HWY_ATTR { return hn::MulAdd(a, a_steps, hn::MulAdd(b, b_steps, offset)); });

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/simd/elements.h"
 #include "kernels/simd/simd.h"
 
 namespace pteron::kernels::simd {
@@ -45,7 +46,7 @@ void LookUpBytes(const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t 
 
 // A sum, a difference or a product, from bytes to bytes.
 struct ByteArithmetic {
-  BinaryOp op = BinaryOp::kAdd;
+  ElementOp op = ElementOp::kAdd;
   ByteGrid left;
   ByteGrid right;
   ByteGrid result;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "kernels/simd/elements.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/dot_block.cc"
 #include <hwy/foreach_target.h>  // before highway.h
@@ -29,8 +31,12 @@ HWY_INLINE void DotTile(const GemmBlock& block, int64_t row, int64_t column) {
     const float* left[kRows];
     PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
       const int64_t own = std::min(row + r, block.rows - 1);
-      left[r] = block.row_table != nullptr ? block.row_table[segment * block.rows + own]
-                                           : block.left + own * block.left_stride;
+      if (block.segment_offsets != nullptr) {
+        left[r] = block.row_table[own] + block.segment_offsets[segment];
+      } else {
+        left[r] = block.row_table != nullptr ? block.row_table[segment * block.rows + own]
+                                             : block.left + own * block.left_stride;
+      }
     }
     const float* const right = block.right + column * depth + segment * length;
     ForVectors(length, [&](int64_t k, int64_t lanes) PTERON_INLINED {
@@ -64,7 +70,7 @@ void DotBlock(const GemmBlock& block) {
   DotColumns(block, 0);
   const int64_t count = block.rows * block.columns;
   if (block.residual != nullptr)
-    Binary(BinaryOp::kAdd, block.out, block.residual, block.out, count);
+    Binary(ElementOp::kAdd, block.out, block.residual, block.out, count);
   Activate(block.activation, block.out, block.out, count);
 }
 

@@ -1,8 +1,7 @@
 // The matrix product: register tiles, and their order within a block.
 //
 //               strip
-//             +-------+-------+--      A tile is up to 6 rows of one strip, summed in registers:
-//             each
+//             +-------+-------+--      A tile is a few rows of one strip, summed in registers: each
 //      pass 0 |weights|       |        step along the depth loads the strip's weights, and
 //      pass 1 |       |       |        multiplies them by one element of each row.
 //             +-------+-------+--
@@ -13,6 +12,7 @@
 #include "kernels/simd/targets.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/simd/small_matrix.h"
 
@@ -27,6 +27,10 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
 
 // 24 sums with 32 vector registers, and 12 with AVX2's 16.
 constexpr int kTileRows = kLanes >= 4 ? 6 : 2;
+// For a strip of one vector, six sums could not hide the latency of a multiply-add.
+constexpr int kNarrowTileRows = kLanes >= 8 ? 10 : kTileRows;
+// Columns that fill only half a vector take two steps of the depth at once.
+constexpr int64_t kMostPairedColumns = HWY_TARGET == HWY_AVX3 ? 8 : 0;
 constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
 constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
 // Each pass sums its products apart, since rounding error grows with the length of a sum. A strip
@@ -36,6 +40,8 @@ constexpr int64_t kDepthPerPass = 384;
 constexpr int64_t kColumnsPerActivation = 128;
 // A shorter tile is done before another core can give up a line.
 constexpr int64_t kLeastDepthToClaim = 48;
+// From here on, a vector and a half of columns are faster as two narrow strips.
+constexpr int64_t kLeastDepthToSplit = 48;
 constexpr int64_t kCacheLine = 64;
 
 // One pass over the depth, for some columns.
@@ -61,25 +67,60 @@ inline void PrefetchToWrite(const float* line) {
 #endif
 }
 
-// A tile that ends inside a vector goes through whole vectors on the stack.
-HWY_NOINLINE void FinishShortTile(const Vec* sums, int rows, int64_t columns,
-                                  const InlineClamp& clamp, const float* residual, float* out,
-                                  int64_t stride) {
-  for (int r = 0; r < rows; ++r) {
-    for (int64_t c = 0; c < columns; c += kLanes, ++sums) {
-      const Vec sum = residual == nullptr
-                          ? *sums
-                          : hn::Add(*sums, LoadUpTo(residual + r * stride + c, columns - c));
-      StoreUpTo(ClampTo(sum, Splat(clamp.low), Splat(clamp.high)), out + r * stride + c,
-                columns - c);
-    }
-  }
-}
-
 #define PTERON_FOR_R_AND_V \
   PTERON_UNROLL for (int r = 0; r < kRows; ++r) PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
 
-// For each step in depth, fetches from `ahead` and moves that on by `pace` bytes.
+// Calls sum(left, begin, end) for each run of the strip's depth, whose elements are left[r][k].
+template <int kRows, typename Sum>
+HWY_INLINE void ForEachRun(const GemmBlock& block, const Strip& strip, int64_t row, Sum sum) {
+  const float* left[kRows];
+  if (block.row_table == nullptr) {
+    const float* start = block.left + row * block.left_stride;
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(start, block.left_stride)) left[r] =
+        start;
+  } else {
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] = block.row_table[row + r];
+  }
+  int64_t begin = strip.skipped;
+  for (int64_t segment = strip.first_segment, rest = strip.depth; rest > 0; ++segment, begin = 0) {
+    const int64_t length = std::min(block.segment_length - begin, rest);
+    rest -= length;
+    if (block.segment_offsets != nullptr) {
+      begin += block.segment_offsets[segment];
+    } else if (segment > 0) {
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] =
+          block.row_table[segment * block.rows + row + r];
+    }
+    sum(left, begin, begin + length);
+  }
+}
+
+// Only the last vector of each row may be short, with `last_lanes`.
+template <int kRows, int kVectors>
+HWY_INLINE void FinishTile(Vec (&sums)[kRows][kVectors], const GemmBlock& block, const Strip& strip,
+                           int64_t first, int64_t last_lanes) {
+  const int64_t out_stride = block.out_stride;
+  if (strip.residual != nullptr) {
+    const float* residual = strip.residual + first;
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(residual, out_stride)) {
+      PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(
+          sums[r][v], LoadUpTo(residual + v * kLanes, v + 1 < kVectors ? kLanes : last_lanes));
+    }
+  }
+  if (strip.clamps) {
+    const Vec low = Splat(strip.clamp.low);
+    const Vec high = Splat(strip.clamp.high);
+    PTERON_FOR_R_AND_V sums[r][v] = ClampTo(sums[r][v], low, high);
+  }
+  float* out = block.out + first;
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(out, out_stride)) {
+    PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
+        StoreUpTo(sums[r][v], out + v * kLanes, v + 1 < kVectors ? kLanes : last_lanes);
+  }
+}
+
+// For each step in depth, fetches from `ahead` and moves that on by `pace` bytes. A strip of one
+// vector is the last, and has nothing to fetch.
 template <int kRows, int kVectors>
 HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_t row,
                               const char* ahead, int64_t pace) {
@@ -106,65 +147,84 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;
   const float* right = strip.right;
-  int64_t k = strip.skipped;
-  for (int64_t segment = strip.first_segment, rest = strip.depth; rest > 0; ++segment, k = 0) {
-    const float* left[kRows];
-    if (block.row_table != nullptr) {
-      PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] =
-          block.row_table[segment * block.rows + row + r];
-    } else {
-      const float* start = block.left + row * block.left_stride;
-      PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(start, block.left_stride)) left[r] =
-          start;
-    }
-    const int64_t end = std::min(block.segment_length, k + rest);
-    rest -= end - k;
-    do {
-      __builtin_prefetch(ahead, 0, 2);
-      ahead += pace;
-      Vec weights[kVectors];
-      PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-        weights[v] = hn::LoadU(
-            kFloats, right + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
-      }
-      PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec x = Splat(left[r][k]);
-        PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-            hn::MulAdd(x, weights[v], sums[r][v]);
-      }
-      right += depth_stride;
-    } while (++k < end);
-  }
+  ForEachRun<kRows>(
+      block, strip, row, [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
+        do {
+          if constexpr (kVectors > 1) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead += pace;
+          }
+          Vec weights[kVectors];
+          PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
+            weights[v] = hn::LoadU(kFloats, right + v / kVectorsPerPanel * panel_stride +
+                                                v % kVectorsPerPanel * kLanes);
+          }
+          PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
+            const Vec x = Splat(left[r][k]);
+            PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+                hn::MulAdd(x, weights[v], sums[r][v]);
+          }
+          right += depth_stride;
+        } while (++k < end);
+      });
 
-  float* out = block.out + first;
-  if (HWY_UNLIKELY(strip.columns < kVectors * kLanes)) {
-    Vec spilled[kRows][kVectors];
-    PTERON_FOR_R_AND_V spilled[r][v] = sums[r][v];
-    return FinishShortTile(spilled[0], kRows, strip.columns, strip.clamp,
-                           strip.residual == nullptr ? nullptr : strip.residual + first, out,
-                           out_stride);
-  }
-  if (strip.residual != nullptr) {
-    const float* residual = strip.residual + first;
-    PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(residual, out_stride)) {
-      PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-          hn::Add(sums[r][v], hn::LoadU(kFloats, residual + v * kLanes));
-    }
-  }
-  if (strip.clamps) {
-    const Vec low = Splat(strip.clamp.low);
-    const Vec high = Splat(strip.clamp.high);
-    PTERON_FOR_R_AND_V sums[r][v] = ClampTo(sums[r][v], low, high);
-  }
-  PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(out, out_stride)) {
-    PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
-        hn::StoreU(sums[r][v], kFloats, out + v * kLanes);
-  }
+  if (HWY_LIKELY(strip.columns == kVectors * kLanes))
+    return FinishTile(sums, block, strip, first, kLanes);
+  FinishTile(sums, block, strip, first, strip.columns % kLanes);
 }
 
 #undef PTERON_FOR_R_AND_V
 
 using TileFunction = void (*)(const GemmBlock&, const Strip&, int64_t, const char*, int64_t);
+
+#if HWY_TARGET == HWY_AVX3
+// Lanes 2c and 2c + 1 sum the even and the odd steps of column c.
+template <int kRows>
+HWY_NOINLINE void ComputePairedTile(const GemmBlock& block, const Strip& strip, int64_t row,
+                                    const char* /*ahead*/, int64_t /*pace*/) {
+  const __m512i mix = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const auto paired = [&](const float* even, Vec odd) PTERON_INLINED {
+    return Vec{_mm512_permutex2var_ps(hn::LoadU(kFloats, even).raw, mix, odd.raw)};
+  };
+  Vec sums[kRows][1];
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r) sums[r][0] = paired(strip.bias, Splat(0));
+  const int64_t depth_stride = block.depth_stride;
+  const float* right = strip.right;
+  ForEachRun<kRows>(
+      block, strip, row, [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
+        for (--end; k < end; k += 2, right += 2 * depth_stride) {
+          const Vec weights = paired(right, hn::LoadU(kFloats, right + depth_stride));
+          PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
+            double both;
+            std::memcpy(&both, left[r] + k, sizeof(both));
+            sums[r][0] =
+                hn::MulAdd(Vec{_mm512_castpd_ps(_mm512_set1_pd(both))}, weights, sums[r][0]);
+          }
+        }
+        if (k > end) return;
+        const Vec weights = paired(right, Splat(0));
+        PTERON_UNROLL for (int r = 0; r < kRows; ++r) sums[r][0].raw =
+            _mm512_mask3_fmadd_ps(Splat(left[r][k]).raw, weights.raw, sums[r][0].raw, 0x5555);
+        right += depth_stride;
+      });
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vec totals = hn::Add(sums[r][0], hn::Shuffle2301(sums[r][0]));
+    sums[r][0] = hn::ConcatEven(kFloats, totals, totals);
+  }
+  FinishTile(sums, block, strip, row * block.out_stride + strip.column, strip.columns % kLanes);
+}
+#endif
+
+template <int kRows = kNarrowTileRows>
+HWY_INLINE TileFunction NarrowTile(int64_t rows, [[maybe_unused]] int64_t columns) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return NarrowTile<kRows - 1>(rows, columns);
+  }
+#if HWY_TARGET == HWY_AVX3
+  if (columns <= kMostPairedColumns) return ComputePairedTile<kRows>;
+#endif
+  return ComputeTile<kRows, 1>;
+}
 
 // A block of few rows takes wider strips, to have enough sums in flight.
 constexpr int WidestStrip(int64_t rows) {
@@ -178,7 +238,7 @@ HWY_INLINE TileFunction TileOfSize(int64_t rows, int64_t vectors) {
     if (rows < kRows) return TileOfSize<kRows - 1, kVectors>(rows, vectors);
   }
   if (vectors > kTileVectors) return ComputeTile<kRows, WidestStrip(kRows)>;
-  if constexpr (kVectors > 1) {
+  if constexpr (kVectors > 2) {
     if (vectors < kVectors) return TileOfSize<kRows, kVectors - 1>(rows, vectors);
   }
   return ComputeTile<kRows, kVectors>;
@@ -194,17 +254,22 @@ struct NextPass {
 // tile fetches a share of the next strip, so that weights arrive from memory at an even pace.
 class Tiling {
  public:
-  Tiling(const GemmBlock& block, int64_t step_bytes)
+  Tiling(const GemmBlock& block, int64_t step_bytes, bool is_narrow)
       : block_(block),
-        tiles_((block.rows + kTileRows - 1) / kTileRows),
+        tiles_(is_narrow ? (block.rows + kNarrowTileRows - 1) / kNarrowTileRows
+                         : (block.rows + kTileRows - 1) / kTileRows),
         fewest_rows_(block.rows / tiles_),
         taller_tiles_(block.rows % tiles_),
         shares_(std::clamp<int64_t>(tiles_ / kPanels, 1, 16)),
         pace_(tiles_ == 1 ? 0 : (step_bytes + shares_ - 1) / shares_) {}
 
-  void ComputeStrip(const Strip& strip, int64_t vectors, NextPass next) const {
-    const TileFunction shorter = TileOfSize(fewest_rows_, vectors);
-    const TileFunction taller = taller_tiles_ > 0 ? TileOfSize(fewest_rows_ + 1, vectors) : nullptr;
+  void ComputeStrip(const Strip& strip, NextPass next) const {
+    const auto tile_of = [&](int64_t rows) PTERON_INLINED {
+      return strip.columns <= kLanes ? NarrowTile(rows, strip.columns)
+                                     : TileOfSize(rows, (strip.columns + kLanes - 1) / kLanes);
+    };
+    const TileFunction shorter = tile_of(fewest_rows_);
+    const TileFunction taller = taller_tiles_ > 0 ? tile_of(fewest_rows_ + 1) : nullptr;
     for (int64_t i = 0, row = 0; i < tiles_; row += fewest_rows_ + (i++ < taller_tiles_ ? 1 : 0)) {
       const int64_t pace = i < shares_ * kPanels ? pace_ : 0;
       const char* const ahead = static_cast<const char*>(next.start) +
@@ -263,14 +328,15 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   const int64_t depth = block.segments * block.segment_length;
   const int64_t passes = std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
   const int64_t pass_depth = passes == 1 ? depth : (depth + passes - 1) / passes;
-  const Tiling tiling(block, weights.step_bytes());
   const InlineClamp clamp(block.activation);
   Strip strip;
   for (int64_t activated = 0; strip.column < block.columns;) {
     const int64_t rest = block.columns - strip.column;
     const int64_t widest = WidestStrip(block.rows) * kLanes;
-    const int64_t columns = rest >= widest ? widest : std::min(rest, kTileVectors * kLanes);
-    const int64_t vectors = (columns + kLanes - 1) / kLanes;
+    int64_t columns = rest >= widest ? widest : std::min(rest, kTileVectors * kLanes);
+    if (columns > kLanes && columns <= kLanes + kMostPairedColumns && depth >= kLeastDepthToSplit)
+      columns = kLanes;
+    const Tiling tiling(block, weights.step_bytes(), columns <= kLanes);
     strip.columns = columns;
     for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {
       hn::StoreU(LoadUpTo(block.bias + strip.column + c, columns - c), kFloats, strip.bias + c);
@@ -286,9 +352,8 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
       strip.residual = pass == 0 ? block.residual : block.out;
       strip.clamp = is_last ? clamp : InlineClamp(Activation());
       strip.clamps = is_last && block.activation.kind == Activation::Kind::kClamp;
-      tiling.ComputeStrip(strip, vectors,
-                          is_last ? weights.At(strip.column + columns, 0)
-                                  : weights.At(strip.column, begin + strip.depth));
+      tiling.ComputeStrip(strip, is_last ? weights.At(strip.column + columns, 0)
+                                         : weights.At(strip.column, begin + strip.depth));
     }
     strip.column += columns;
     if (!clamp.needs_pass ||

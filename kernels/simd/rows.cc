@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/simd/elements.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/rows.cc"
 #include <hwy/foreach_target.h>  // before highway.h
@@ -51,39 +53,6 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
   }
 }
 
-// For any x. From 2^23 on every float is whole, so a sum there rounds away the fraction.
-HWY_INLINE Vec RoundToEven(Vec x) {
-  const Vec whole = Splat(0x1p23F);
-  const Vec rounded = hn::CopySign(hn::Sub(hn::Add(hn::Abs(x), whole), whole), x);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), whole), rounded, x);
-}
-
-void UnaryRow(UnaryOp op, const float* in, float* out, int64_t count) {
-  switch (op) {
-    case UnaryOp::kExp:
-      return PTERON_MAP(Exp(x));
-    case UnaryOp::kErf:
-      return PTERON_MAP(Erf(x));
-    case UnaryOp::kSqrt:
-      return PTERON_MAP(hn::Sqrt(x));
-    case UnaryOp::kRound:
-      return PTERON_MAP(RoundToEven(x));
-  }
-}
-
-void BinaryRow(BinaryOp op, const float* in, const float* other, float* out, int64_t count) {
-  switch (op) {
-    case BinaryOp::kAdd:
-      return PTERON_MAP(hn::Add(x, LoadUpTo(other + i, lanes)));
-    case BinaryOp::kSub:
-      return PTERON_MAP(hn::Sub(x, LoadUpTo(other + i, lanes)));
-    case BinaryOp::kMul:
-      return PTERON_MAP(hn::Mul(x, LoadUpTo(other + i, lanes)));
-    case BinaryOp::kDiv:
-      return PTERON_MAP(hn::Div(x, LoadUpTo(other + i, lanes)));
-  }
-}
-
 // `value` in the first `lanes` lanes and `fill` in the rest.
 HWY_INLINE Vec Fill(Vec value, int64_t lanes, float fill) {
   return lanes == kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, lanes), value, Splat(fill));
@@ -105,24 +74,51 @@ HWY_INLINE float SumOf(int64_t count, Term term) {
   return static_cast<float>(total);
 }
 
-bool SoftmaxRow(const float* in, float scale, const float* mask, float* out, int64_t count) {
+void SoftmaxRow(const float* in, bool logarithm, float* out, int64_t count) {
   Vec largest = Splat(-Activation::kInfinity);
   ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    Vec x = hn::Mul(LoadUpTo(in + i, lanes), Splat(scale));
-    if (mask != nullptr) x = hn::Add(x, LoadUpTo(mask + i, lanes));
-    StoreUpTo(x, out + i, lanes);
-    largest = hn::Max(largest, Fill(x, lanes, -Activation::kInfinity));
+    largest = hn::Max(largest, Fill(LoadUpTo(in + i, lanes), lanes, -Activation::kInfinity));
   });
   largest = hn::MaxOfLanes(kFloats, largest);
   const float total = SumOf(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    const Vec power = ExpOfNegative(hn::Sub(LoadUpTo(out + i, lanes), largest));
-    StoreUpTo(power, out + i, lanes);
+    const Vec power = ExpOfNegative(hn::Sub(LoadUpTo(in + i, lanes), largest));
+    if (!logarithm) StoreUpTo(power, out + i, lanes);
     return power;
   });
-  const Vec share = Splat(1 / total);
+  const Vec norm = Splat(logarithm ? std::log(total) : 1 / total);
+  if (logarithm) return PTERON_MAP(hn::Sub(hn::Sub(x, largest), norm));
   in = out;
-  PTERON_MAP(hn::Mul(x, share));
-  return !std::isnan(total);
+  PTERON_MAP(hn::Mul(x, norm));
+}
+
+void SoftmaxOfColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
+                      int64_t stride) {
+  ForVectors(columns, [=](int64_t first, int64_t lanes) PTERON_INLINED {
+    const int64_t end = rows * stride;
+    Vec largest = Splat(-Activation::kInfinity);
+    for (int64_t i = first; i < end; i += stride)
+      largest = hn::Max(largest, LoadUpTo(in + i, lanes));
+    // Kahan's sum, since a column may be long.
+    Vec total = Splat(0);
+    Vec excess = Splat(0);
+    for (int64_t i = first; i < end; i += stride) {
+      const Vec shifted = hn::Sub(LoadUpTo(in + i, lanes), largest);
+      const Vec power = ExpOfNegative(shifted);
+      StoreUpTo(logarithm ? shifted : power, out + i, lanes);
+      const Vec term = hn::Sub(power, excess);
+      const Vec next = hn::Add(total, term);
+      excess = hn::Sub(hn::Sub(next, total), term);
+      total = next;
+    }
+    float norms[kLanes];
+    hn::StoreU(total, kFloats, norms);
+    if (logarithm) Unary(ElementOp::kLog, norms, norms, kLanes);
+    const Vec norm = logarithm ? hn::LoadU(kFloats, norms) : hn::Div(Splat(1), total);
+    for (int64_t i = first; i < end; i += stride) {
+      const Vec x = LoadUpTo(out + i, lanes);
+      StoreUpTo(logarithm ? hn::Sub(x, norm) : hn::Mul(x, norm), out + i, lanes);
+    }
+  });
 }
 
 void RoundRowToGrid(const float* in, float step, float low, float high, float* out, int64_t count) {
@@ -156,8 +152,7 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(ActivateRow);
-HWY_EXPORT(UnaryRow);
-HWY_EXPORT(BinaryRow);
+HWY_EXPORT(SoftmaxOfColumns);
 HWY_EXPORT(SoftmaxRow);
 HWY_EXPORT(NormalizeRow);
 HWY_EXPORT(RoundRowToGrid);
@@ -166,16 +161,13 @@ void Activate(Activation activation, const float* in, float* out, int64_t count)
   HWY_DYNAMIC_DISPATCH(ActivateRow)(activation, in, out, count);
 }
 
-void Unary(UnaryOp op, const float* in, float* out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(UnaryRow)(op, in, out, count);
+void Softmax(const float* in, bool logarithm, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxRow)(in, logarithm, out, count);
 }
 
-void Binary(BinaryOp op, const float* a, const float* b, float* out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(BinaryRow)(op, a, b, out, count);
-}
-
-bool Softmax(const float* in, float scale, const float* mask, float* out, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(SoftmaxRow)(in, scale, mask, out, count);
+void SoftmaxColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
+                    int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxOfColumns)(in, logarithm, out, rows, columns, stride);
 }
 
 void RoundToGrid(const float* in, float step, float low, float high, float* out, int64_t count) {

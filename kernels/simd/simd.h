@@ -21,17 +21,19 @@ bool ForceTarget(std::string_view name);
 inline constexpr int64_t kPanelWidth = 16;
 
 // out = activation(left * right + bias + residual), for `rows` by `columns` results.
-// The order of a result's sum depends only on the depth, however the work is tiled. `out` may not
-// overlap an input.
+// The order of a result's sum does not depend on how the rows are cut, nor the columns, at
+// multiples of 64. `out` may not overlap an input.
 struct GemmBlock {
   int64_t rows = 0;
   int64_t columns = 0;
 
   // The depth is `segments` runs of `segment_length`. Run s of row r is at
   // row_table[s * rows + r], or, without a table, there is one run, at left + r * left_stride.
+  // With offsets, it is at row_table[r] + segment_offsets[s].
   int64_t segments = 1;
   int64_t segment_length = 0;
   const float* const* row_table = nullptr;
+  const int64_t* segment_offsets = nullptr;
   const float* left = nullptr;
   int64_t left_stride = 0;
 
@@ -90,21 +92,20 @@ constexpr bool DepthwiseLineFits(int64_t rows, int64_t width, int64_t stride) {
                       : stride == 2 && (width == 3 || width == 5));
 }
 void Depthwise(const DepthwiseLine& line);
+// Fusing it with its neighbours pays on large images. Where the height is not known, few channels
+// tell an early and so large layer.
+inline constexpr int64_t kMostChannelsOfEarlyLayer = 256;
 
-void WindowSum(const WindowBlock& block);
+void WindowSum(const WindowBlock& block, float scale = 1);
 void WindowMax(const WindowBlock& block);
 
 // In all that follow, `out` may be the same array as an input.
 void Activate(Activation activation, const float* in, float* out, int64_t count);
 
-enum class UnaryOp : uint8_t { kExp, kErf, kSqrt, kRound };
-void Unary(UnaryOp op, const float* in, float* out, int64_t count);
-
-enum class BinaryOp : uint8_t { kAdd, kSub, kMul, kDiv };
-void Binary(BinaryOp op, const float* a, const float* b, float* out, int64_t count);
-
-// out = softmax(in * scale + mask), with an optional mask. False if the result is NaN.
-bool Softmax(const float* in, float scale, const float* mask, float* out, int64_t count);
+void Softmax(const float* in, bool logarithm, float* out, int64_t count);
+// Of each column of a matrix whose rows are `stride` apart.
+void SoftmaxColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
+                    int64_t stride);
 
 // Rounds to the nearest multiple of `step`, from `low` to `high` steps.
 void RoundToGrid(const float* in, float step, float low, float high, float* out, int64_t count);

@@ -113,12 +113,17 @@ HWY_INLINE Vec RoundToWhole(Vec x) {
   return hn::Sub(hn::Add(x, Splat(0x1.8p23F)), Splat(0x1.8p23F));
 }
 
-// exp(x) is the result times 2^n.
-HWY_INLINE Vec ExpFraction(Vec x, Vec& n) {
-  n = RoundToWhole(hn::Mul(x, Splat(1.442695041F)));
+// exp(x) / 2^n, for the whole n that is nearest to x / log(2).
+HWY_INLINE Vec ExpOfRest(Vec x, Vec n) {
   const Vec r = hn::NegMulAdd(n, Splat(1.428606820e-6F), hn::NegMulAdd(n, Splat(0x1.62e4p-1F), x));
   return Polynomial(r, 1.381457177e-3F, 8.368717914e-3F, 4.166838848e-2F, 1.666652062e-1F,
                     4.999999345e-1F, 1.0F, 1.0F);
+}
+
+// exp(x) is the result times 2^n.
+HWY_INLINE Vec ExpFraction(Vec x, Vec& n) {
+  n = RoundToWhole(hn::Mul(x, Splat(1.442695041F)));
+  return ExpOfRest(x, n);
 }
 
 HWY_INLINE Vec Exp(Vec x) {
@@ -137,9 +142,16 @@ HWY_INLINE Vec ExpOfNegative(Vec x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(fraction, PowerOfTwo(n)));
 }
 
+// Gives 0 below e^-80.
 HWY_INLINE Vec Sigmoid(Vec x) {
-  const Vec small = ExpOfNegative(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Gt(x, Splat(0)), Splat(1), small), hn::Add(small, Splat(1)));
+  // In this sum, the lowest bits are the biased exponent.
+  const Vec shift = Splat(0x1.8p23F + 127);
+  const Vec cut = ClampTo(hn::Neg(x), Splat(-80), Splat(80));
+  const Vec shifted = hn::MulAdd(cut, Splat(1.442695041F), shift);
+  const Vec scale =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  const Vec bottom = hn::MulAdd(ExpOfRest(cut, hn::Sub(shifted, shift)), scale, Splat(1));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), hn::Div(Splat(1), bottom));
 }
 
 HWY_INLINE Vec Tanh(Vec x) {

@@ -21,6 +21,7 @@ struct Weighting {
   const float* weights = nullptr;
   const float* bias = nullptr;
   InlineClamp clamp{Activation()};
+  float scale = 1;  // of a plain sum
 };
 
 template <Combine kCombine, int kPixels>
@@ -52,6 +53,8 @@ HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighti
       if constexpr (kCombine == Combine::kWeightedSum) {
         results[p] = ClampTo(results[p], Splat(weighting.clamp.low), Splat(weighting.clamp.high));
       }
+      if constexpr (kCombine == Combine::kSum)
+        results[p] = hn::Mul(results[p], Splat(weighting.scale));
       StoreUpTo(results[p], block.out + (pixel + p) * channels + c, lanes);
     }
   });
@@ -154,7 +157,9 @@ void ConvolveAnyLine(const DepthwiseLine& line) {
   line.stride == 1 ? ConvolveLine<3, 1>(line) : ConvolveLine<3, 2>(line);
 }
 
-void SumBlock(const WindowBlock& block) { CombineBlock<Combine::kSum>(block, {}); }
+void SumBlock(const WindowBlock& block, float scale) {
+  CombineBlock<Combine::kSum>(block, {.scale = scale});
+}
 void MaxBlock(const WindowBlock& block) { CombineBlock<Combine::kMax>(block, {}); }
 
 }  // namespace pteron::kernels::simd::HWY_NAMESPACE
@@ -174,7 +179,9 @@ void WindowWeightedSum(const WindowBlock& block, const float* weights, const flo
 }
 
 void Depthwise(const DepthwiseLine& line) { HWY_DYNAMIC_DISPATCH(ConvolveAnyLine)(line); }
-void WindowSum(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(SumBlock)(block); }
+void WindowSum(const WindowBlock& block, float scale) {
+  HWY_DYNAMIC_DISPATCH(SumBlock)(block, scale);
+}
 void WindowMax(const WindowBlock& block) { HWY_DYNAMIC_DISPATCH(MaxBlock)(block); }
 
 }  // namespace pteron::kernels::simd

@@ -21,7 +21,6 @@ namespace {
 constexpr int64_t kPanelStride = (kWinogradDepth + 1) * kPanelWidth;
 constexpr int kPanels = kStrip / kPanelWidth;
 constexpr int64_t kWeightStride = kPanels * kPanelStride;
-constexpr int kVectors = kStrip / kLanes;
 constexpr int kMostRows = kLanes == 16 ? 12 : (kLanes >= 4 ? 6 : 1);
 // Up to this many tiles have the sums of a whole row of positions in registers.
 constexpr int kMostFusedTiles = kLanes == 16 ? 4 : 0;
@@ -41,6 +40,7 @@ struct WeightBlock {
   const float* panels[2];  // at the block's first channel of the first tap
   int64_t tap_stride;
   int64_t depth;
+  int panel_count;  // a layer's last strip may lack its second
 };
 
 // Where the weights of the next block start, to fetch them. The strides count floats. Small weights
@@ -70,7 +70,7 @@ HWY_INLINE void ForPositionsOfRow(const float* taps, int64_t tap_stride, Use use
 // One row of positions, as [position, panel, channel, 16].
 template <int kRow>
 HWY_NOINLINE void TransformWeights(const WeightBlock block, float* HWY_RESTRICT out) {
-  for (int panel = 0; panel < kPanels; ++panel, out += kPanelStride) {
+  for (int panel = 0; panel < block.panel_count; ++panel, out += kPanelStride) {
     const float* const taps = block.panels[panel];
     for (int64_t i = 0; i < block.depth * kPanelWidth; i += kLanes) {
       ForPositionsOfRow<kRow>(taps + i, block.tap_stride, [&](int j, Vec weights) HWY_ATTR {
@@ -89,7 +89,7 @@ float* ApartFrom(const float* weights, float* scratch) {
 }
 
 // Fetches a quarter of one tap's weights from `ahead` on.
-template <int kRows>
+template <int kRows, int kVectors>
 HWY_NOINLINE void Multiply(const float* left, const float* right, int64_t depth, bool adds,
                            float* out, const float* ahead) {
   Vec sums[kRows][kVectors];
@@ -118,12 +118,12 @@ HWY_NOINLINE void Multiply(const float* left, const float* right, int64_t depth,
 constexpr int64_t GroupsOf(int64_t tiles) { return (tiles + kMostRows - 1) / kMostRows; }
 
 template <int kRows = kMostRows>
-HWY_INLINE void MultiplyRows(int64_t rows, const float* left, const float* right, int64_t depth,
-                             bool adds, float* out, const float* ahead) {
+HWY_INLINE auto MultiplierOf(int64_t rows, int panel_count) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return MultiplyRows<kRows - 1>(rows, left, right, depth, adds, out, ahead);
+    if (rows < kRows) return MultiplierOf<kRows - 1>(rows, panel_count);
   }
-  Multiply<kRows>(left, right, depth, adds, out, ahead);
+  return panel_count == 1 ? &Multiply<kRows, kPanelWidth / kLanes>
+                          : &Multiply<kRows, kStrip / kLanes>;
 }
 
 // Where the tiles and the sums of one position are, and how far on those of the next.
@@ -169,12 +169,13 @@ void MultiplyFewTiles(int64_t tiles, const WeightBlock& block, const Operands& a
                       const NextBlock& next) {
   if constexpr (kTiles > 0) {
     if (tiles < kTiles) return MultiplyFewTiles<kTiles - 1>(tiles, block, at, next);
-    for (int panel = 0; panel < kPanels; ++panel) {
+    for (int panel = 0; panel < block.panel_count; ++panel) {
       for (const auto row : {TransformAndMultiply<kTiles, 0>, TransformAndMultiply<kTiles, 1>,
                              TransformAndMultiply<kTiles, 2>, TransformAndMultiply<kTiles, 3>,
                              TransformAndMultiply<kTiles, 4>, TransformAndMultiply<kTiles, 5>})
         row(block, panel, at,
-            panel + 1 < kPanels ? NextBlock{block.panels[panel + 1], block.tap_stride, 0} : next);
+            panel + 1 < block.panel_count ? NextBlock{block.panels[panel + 1], block.tap_stride, 0}
+                                          : next);
     }
   }
 }
@@ -219,6 +220,8 @@ void MultiplyTiles(int64_t tiles, const WeightBlock& block, const Operands& at,
   const int64_t groups = GroupsOf(tiles);
   const int64_t fewest_rows = tiles / groups;
   const int64_t taller_groups = tiles % groups;
+  const auto shorter = MultiplierOf(fewest_rows, block.panel_count);
+  const auto taller = MultiplierOf(fewest_rows + 1, block.panel_count);
   for (int64_t position = 0; position < kWinogradPositions; ++position) {
     if (position % 6 == 0) kTransforms[position / 6](block, transformed);
     const float* const right = transformed + position % 6 * kWeightStride;
@@ -231,7 +234,8 @@ void MultiplyTiles(int64_t tiles, const WeightBlock& block, const Operands& at,
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t rows = fewest_rows + (group < taller_groups ? 1 : 0);
       results.Step();
-      MultiplyRows(rows, left, right, block.depth, at.adds, out, std::exchange(ahead, right));
+      (group < taller_groups ? taller : shorter)(left, right, block.depth, at.adds, out,
+                                                 std::exchange(ahead, right));
       left += rows * kWinogradDepth;
       out += rows * kStrip;
     }
@@ -254,13 +258,14 @@ class StripWeights {
     if (small_ == nullptr) {
       return {{Stored(panel_, first), Stored(panel_ + second_, first)},
               layer_.inputs * kPanelWidth,
-              depth};
+              depth,
+              1 + second_};
     }
-    for (int64_t i = 0; i < 9 * (1 + second_); ++i) {
+    for (int64_t i = 0; i < int64_t{9} * (1 + second_); ++i) {
       WidenPanel(*small_, panel_ + i / 9, i % 9 * layer_.inputs + first, depth,
                  widened_ + i * kPanelStride);
     }
-    return {{widened_, widened_ + second_ * 9 * kPanelStride}, kPanelStride, depth};
+    return {{widened_, widened_ + kPanelStride * 9 * second_}, kPanelStride, depth, 1 + second_};
   }
 
   NextBlock After(int64_t first) const {
@@ -278,7 +283,7 @@ class StripWeights {
   const WinogradLayer& layer_;
   const SmallMatrix* small_;
   int64_t panel_;
-  int64_t second_;  // 0 for a strip that lacks its second panel, and computes the first one twice
+  int second_;  // 0 for a strip that lacks its second panel
   float* widened_;
 };
 

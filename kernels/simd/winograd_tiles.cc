@@ -116,9 +116,12 @@ void FinishTile(const WinogradLayer& layer, int64_t tile, int64_t column, const 
       }
     }
   });
-  for (int64_t i = 0; clamp.needs_pass && i < rows * columns; ++i) {
-    float* const pixel = out + i / columns * line + i % columns * outputs;
-    Activate(layer.activation, pixel, pixel, width);
+  const int64_t joined = width == outputs ? columns : 1;
+  for (int64_t i = 0; clamp.needs_pass && i < rows; ++i) {
+    for (int64_t j = 0; j < columns; j += joined) {
+      float* const pixels = out + i * line + j * outputs;
+      Activate(layer.activation, pixels, pixels, joined * width);
+    }
   }
 }
 

@@ -250,3 +250,44 @@ def test_deformable_convolution_by_whole_pixels_in_other_ranks(axes, tmp_path):
     shifted = np.concatenate([x[:, :, 1:], 0 * x[:, :, :1]], 2)
     theirs = reference(parse_model(head + "{ y = Conv(x, w) }", w=weights))
     assert_match(run(convert(ours, tmp_path), [x]), theirs.run(None, {"x": shifted}))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_transposed_and_multiplying_convolutions(seed, tmp_path):
+    """Each branch has random settings, and some a residual."""
+    random = np.random.default_rng(seed)
+    rank, lines, weights = [1, 2, 2, 3][seed], [], {}
+    for i in range(24):
+        groups, outputs = random.choice([1, 2, 4]), random.integers(1, 4)
+        kernel, strides = random.integers(1, 6, rank), random.integers(1, 4, rank)
+        dilations = random.integers(1, 3, rank) if i % 3 == 0 else np.ones(rank, int)
+        pads = random.integers(0, 3, 2 * rank)
+        settings = f"group = {groups}, strides = {strides.tolist()}, pads = {pads.tolist()}, "
+        settings += f"dilations = {dilations.tolist()}"
+        if i % 6 == 5:
+            operator, shape = "Conv", (groups * outputs, 4 // groups)
+        else:
+            operator, shape = "ConvTranspose", (4, outputs)
+            settings += f", output_padding = {random.integers(0, strides).tolist()}"
+        weights[f"w{i}"] = normal(*shape, *kernel, seed=i)
+        weights[f"v{i}"] = normal(*shape, *kernel, seed=100 + i)
+        weights[f"b{i}"] = normal(groups * outputs, seed=i)
+        lines += [
+            f"c{i} = {operator} <{settings}> (x, w{i}, b{i})",
+            f"d{i} = {operator} <{settings}> (x, v{i})",
+            f"s{i} = Add(d{i}, c{i})",
+            f"y{i} = Relu({'s' if i % 2 else 'c'}{i})",
+        ]
+    results = ", ".join(f"float[{', '.join('?' * (rank + 2))}] y{i}" for i in range(24))
+    text = f"g (float[n, 4, {', '.join('hwd'[:rank])}] x) => ({results}) {{ {' '.join(lines)} }}"
+    calls = [[normal(n, 4, *sizes[:rank])] for n, sizes in [(1, (5, 6, 7)), (2, (9, 5, 6))]]
+    check(parse_model(text, **weights), tmp_path, *calls)
+
+
+def test_a_layer_of_one_hot_vectors_with_indices_out_of_range(tmp_path):
+    text = """g (int64[n] i) => (float[n, 3] y) {
+        hot = OneHot(i, depth, values)  product = MatMul(hot, w)  sum = Add(product, b)
+        y = Tanh(sum) }"""
+    constants = {"depth": np.array(5), "values": np.array([0, 1], np.float32)}
+    model = parse_model(text, w=normal(5, 3), b=normal(3), **constants)
+    check(model, tmp_path, [np.arange(-7, 8)])

@@ -16,10 +16,18 @@ struct Layer {
   int64_t batch, height, width, inputs;
   int64_t outputs;  // 0 for a depthwise layer
   int64_t kernel, stride, pad_before, pad_after;
+  int64_t dilation = 1;
+  // The window may have one tap, and no padding, along the height (0) or the width (1).
+  int flat_axis = -1;
 
   int64_t channels() const { return outputs == 0 ? inputs : outputs; }
-  int64_t Size(int64_t input) const {
-    return (input + pad_before + pad_after - kernel) / stride + 1;
+  int64_t Kernel(int axis) const { return axis == flat_axis ? 1 : kernel; }
+  int64_t taps() const { return Kernel(0) * Kernel(1); }
+  int64_t Before(int axis) const { return axis == flat_axis ? 0 : pad_before; }
+  int64_t After(int axis) const { return axis == flat_axis ? 0 : pad_after; }
+  int64_t Size(int axis) const {
+    const int64_t padded = (axis == 0 ? height : width) + Before(axis) + After(axis);
+    return (padded - (Kernel(axis) - 1) * dilation - 1) / stride + 1;
   }
 };
 
@@ -27,15 +35,14 @@ class Convolution {
  public:
   explicit Convolution(const Layer& layer)
       : l_(layer),
-        shape_{l_.batch, l_.Size(l_.height), l_.Size(l_.width), l_.channels()},
+        shape_{l_.batch, l_.Size(0), l_.Size(1), l_.channels()},
         x_(RandomFloats(l_.batch * l_.height * l_.width * l_.inputs, 1)),
-        weights_(
-            RandomFloats(std::max<int64_t>(l_.outputs, 1) * l_.kernel * l_.kernel * l_.inputs, 2)),
+        weights_(RandomFloats(std::max<int64_t>(l_.outputs, 1) * l_.taps() * l_.inputs, 2)),
         bias_(RandomFloats(l_.channels(), 3)),
         residual_(RandomFloats(shape_.element_count(), 4)) {}
 
   std::vector<float> Run(int threads, bool with_residual) {
-    const int64_t taps = l_.kernel * l_.kernel;
+    const int64_t taps = l_.taps();
     const Tensor x = TensorOf(x_, {l_.batch, l_.height, l_.width, l_.inputs});
     const Tensor weights =
         TensorOf(weights_,
@@ -43,10 +50,10 @@ class Convolution {
     const Tensor bias = TensorOf(bias_, {l_.channels()});
     const Tensor residual = TensorOf(residual_, shape_);
     const double leaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
-    const Shape lists[] = {{l_.kernel, l_.kernel},
+    const Shape lists[] = {{l_.Kernel(0), l_.Kernel(1)},
                            {l_.stride, l_.stride},
-                           {l_.pad_before, l_.pad_before, l_.pad_after, l_.pad_after},
-                           {1, 1}};
+                           {l_.Before(0), l_.Before(1), l_.After(0), l_.After(1)},
+                           {l_.dilation, l_.dilation}};
     const auto run = [&](const auto& op) {
       return Must(RunKernel(op,
                             {.input = x,
@@ -70,15 +77,17 @@ class Convolution {
     const int64_t channel = i % shape_[3];
     const int64_t pixel = i / shape_[3];
     double sum = bias_[channel] + (with_residual ? double{residual_[i]} : 0);
-    for (int64_t tap = 0; tap < l_.kernel * l_.kernel; ++tap) {
-      const int64_t y = pixel / shape_[2] % shape_[1] * l_.stride - l_.pad_before + tap / l_.kernel;
-      const int64_t x = pixel % shape_[2] * l_.stride - l_.pad_before + tap % l_.kernel;
+    for (int64_t tap = 0; tap < l_.taps(); ++tap) {
+      const int64_t y = pixel / shape_[2] % shape_[1] * l_.stride - l_.Before(0) +
+                        tap / l_.Kernel(1) * l_.dilation;
+      const int64_t x =
+          pixel % shape_[2] * l_.stride - l_.Before(1) + tap % l_.Kernel(1) * l_.dilation;
       if (y < 0 || y >= l_.height || x < 0 || x >= l_.width) continue;
       const float* in =
           &x_[((pixel / shape_[2] / shape_[1] * l_.height + y) * l_.width + x) * l_.inputs];
       if (l_.outputs == 0) sum += double{in[channel]} * weights_[tap * l_.inputs + channel];
       for (int64_t c = 0; l_.outputs > 0 && c < l_.inputs; ++c)
-        sum += double{in[c]} * weights_[(channel * l_.kernel * l_.kernel + tap) * l_.inputs + c];
+        sum += double{in[c]} * weights_[(channel * l_.taps() + tap) * l_.inputs + c];
     }
     return sum < 0 ? sum / 4 : sum;
   }
@@ -102,20 +111,34 @@ constexpr Layer kLayers[] = {
     {1, 12, 4, 100, 75, 3, 1, 1, 1},
     {1, 8, 7, 130, 140, 3, 1, 1, 1},
     {3, 8, 7, 130, 140, 3, 1, 1, 1},
-    // As dot products: in place, as patches, by lines of the window and by its pixels.
+    // As dot products: in place, and with windows.
     {1, 5, 7, 70, 1, 1, 1, 0, 0},
     {1, 9, 30, 1, 1, 7, 1, 3, 3},
     {2, 9, 14, 8, 7, 5, 1, 2, 1},
     {1, 7, 9, 35, 3, 3, 2, 1, 1},
-    // By lines of the window, of which some cross one edge, both edges, or lie in the padding.
+    // With windows that cross one edge, both edges, or lie in the padding.
     {2, 11, 50, 3, 20, 3, 1, 1, 2},
     {1, 5, 3, 2, 16, 6, 2, 7, 8},
-    // In place, as patches, and through a row table.
+    // In place, with gaps between the windows, and with more padding than pixels.
     {1, 13, 14, 5, 9, 2, 3, 1, 1},
     {2, 5, 7, 20, 30, 1, 1, 0, 0},
     {1, 19, 21, 3, 17, 7, 2, 3, 2},
     {1, 3, 2, 1, 5, 5, 1, 4, 4},
     {1, 9, 9, 16, 20, 3, 2, 1, 1},
+    // In bands: pieces of wide lines with and without an edge, several lines, and dilated.
+    {2, 5, 450, 3, 24, 3, 1, 1, 1},
+    {1, 9, 401, 4, 5, 3, 2, 0, 1},
+    {1, 40, 13, 8, 8, 3, 1, 1, 1},
+    {1, 20, 23, 5, 12, 3, 1, 2, 2, 2},
+    {1, 9, 9, 4, 20, 3, 1, 30, 30, 30},
+    // Winograd with one panel.
+    {1, 20, 22, 24, 16, 3, 1, 1, 1},
+    // Winograd along one axis: each size of group, several groups, dilated, and down the columns.
+    {2, 1, 403, 50, 70, 3, 1, 1, 1, 1, 0},
+    {1, 3, 150, 64, 44, 5, 1, 4, 0, 1, 0},
+    {1, 1, 410, 48, 64, 4, 1, 0, 0, 1, 0},
+    {2, 1, 500, 35, 40, 11, 1, 15, 15, 3, 0},
+    {1, 130, 3, 48, 50, 7, 1, 3, 2, 1, 1},
     // With more channels than there are constant zeros.
     {1, 3, 4, 2100, 17, 2, 1, 1, 0},
     // Depthwise, by lines and through a row table.

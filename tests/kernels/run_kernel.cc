@@ -28,7 +28,7 @@ template <typename T>
 absl::StatusOr<Owned<T>> RunList(const ops::Definition& op, std::span<const Argument> arguments,
                                  int threads, std::optional<int> rank) {
   Tensor out{.dtype = kTypeOf<T>,
-             .shape = Shape::Filled(rank.value_or(arguments[0].tensor->rank()), 0)};
+             .shape = Shape::Filled(rank ? *rank : arguments[0].tensor->rank(), 0)};
   const std::array outputs = {&out};
   PTERON_ASSIGN_OR_RETURN(const Invocation planned,
                           Invocation::Plan(KernelOf(op), arguments, outputs));

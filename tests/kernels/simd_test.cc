@@ -1,5 +1,6 @@
 // Each vectorised loop against a plain one, on every instruction set that this CPU runs.
 #include "kernels/simd/simd.h"
+#include "kernels/simd/elements.h"
 #include "kernels/simd/extensions.h"
 
 #include <cmath>
@@ -108,7 +109,7 @@ TEST_P(Simd, RoundingGoesToEvenAndKeepsTheSign) {
                                  -0.0F, 4194304.5F, 8388607.5F, 8388609, -16777215,
                                  3e38F, -INFINITY,  NAN};
   std::vector<float> out(in.size());
-  Unary(UnaryOp::kRound, in.data(), out.data(), std::ssize(in));
+  Unary(ElementOp::kRound, in.data(), out.data(), std::ssize(in));
   for (size_t i = 0; i + 1 < in.size(); ++i) {
     EXPECT_EQ(out[i], std::nearbyint(in[i])) << in[i];
     EXPECT_EQ(std::signbit(out[i]), std::signbit(in[i])) << in[i];
@@ -207,15 +208,16 @@ TEST_P(Simd, UnaryAndBinary) {
   const std::vector<float> b = RandomFloats(a.size());
   std::vector<float> out(a.size());
   const int64_t count = std::ssize(a);
-  Unary(UnaryOp::kErf, a.data(), out.data(), count);
+  Unary(ElementOp::kErf, a.data(), out.data(), count);
   ExpectClose(out, 5e-7, [&](int64_t i) { return std::erf(double{a[i]}); });
-  Unary(UnaryOp::kExp, a.data(), out.data(), count);
+  Unary(ElementOp::kExp, a.data(), out.data(), count);
   ExpectClose(out, 5e-7, [&](int64_t i) { return std::exp(double{a[i]}); });
   const std::vector<float> positive = out;
-  Unary(UnaryOp::kSqrt, positive.data(), out.data(), count);
+  Unary(ElementOp::kSqrt, positive.data(), out.data(), count);
   ExpectClose(out, 0, [&](int64_t i) { return std::sqrt(positive[i]); });
   for (int op = 0; op < 4; ++op) {
-    Binary(static_cast<BinaryOp>(op), a.data(), b.data(), out.data(), count);
+    using enum ElementOp;
+    Binary(std::array{kAdd, kSub, kMul, kDiv}[op], a.data(), b.data(), out.data(), count);
     ExpectClose(out, 0, [&](int64_t i) {
       return std::array{a[i] + b[i], a[i] - b[i], a[i] * b[i], a[i] / b[i]}[op];
     });
@@ -229,13 +231,13 @@ TEST_P(Simd, SoftmaxAndNormalize) {
     double total = 0;
     double mean = 0;
     double variance = 0;
-    for (int64_t i = 0; i < count; ++i) total += std::exp(4.0 * in[i] + other[i]);
+    for (int64_t i = 0; i < count; ++i) total += std::exp(double{in[i]});
     for (const float x : in) mean += double{x} / static_cast<double>(count);
     for (const float x : in) variance += (x - mean) * (x - mean) / static_cast<double>(count);
     std::vector<float> out(count);
-    ASSERT_TRUE(Softmax(in.data(), 4, other.data(), out.data(), count));
+    Softmax(in.data(), false, out.data(), count);
     for (int64_t i = 0; i < count; ++i)
-      ASSERT_NEAR(out[i] * total / std::exp(4.0 * in[i] + other[i]), 1, 2e-6);
+      ASSERT_NEAR(out[i] * total / std::exp(double{in[i]}), 1, 2e-6);
     Normalize(in.data(), other.data(), in.data(), 1e-5F, true, out.data(), count);
     ExpectClose(out, 2e-6, [&](int64_t i) {
       return (in[i] - mean) / std::sqrt(variance + 1e-5) * other[i] + in[i];

@@ -34,6 +34,25 @@ TEST(FusePadding, AnyOtherPaddingStays) {
   }
 }
 
+constexpr std::string_view kTransposed = R"(
+    %x float32[1, 5, 1] = input
+    %w float32[1, 1, 3] = const {1, 2, 3}
+    %y float32[1, 10, 1] = pteron::convolution(%x, %w, kernel=[3], [2], [1, 0], [1], transposed=true)
+    return %y)";
+
+TEST(SimplifyConvolutions, EachPhaseOfATransposedOneGetsItsOwnTaps) {
+  const Pass pass{"simplify", SimplifyConvolutions};
+  EXPECT_THAT(After({&pass, 1}, kTransposed),
+              testing::AllOf(testing::HasSubstr("{3.0, 1.0, 0.0, 2.0}"),
+                             testing::Not(testing::HasSubstr("true"))));
+}
+
+TEST(SimplifyConvolutions, GapsAndUnknownWeightsStay) {
+  ExpectUntouched(SimplifyConvolutions, With(kTransposed, {{"const {1, 2, 3}", "input"}}));
+  ExpectUntouched(SimplifyConvolutions,
+                  With(kTransposed, {{"0], [1], t", "0], [2], t"}, {"[1, 10, 1]", "[1, 12, 1]"}}));
+}
+
 constexpr std::string_view kOperands = R"(
     %x float32[1, 20, 20, 2] = input
     %e float32[1, 2, 2] = const {1}

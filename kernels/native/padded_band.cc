@@ -1,0 +1,101 @@
+#include "kernels/native/padded_band.h"
+
+#include "base/arithmetic.h"
+
+namespace pteron::kernels {
+namespace {
+
+// Enough rows to repay fetching weights that are not in cache.
+constexpr int64_t kFewestRows = 96;
+constexpr int64_t kCachedWeights = 1 << 16;
+constexpr double kMostCopiedFloats = 1 << 17;
+
+// The input that so many neighbouring outputs read.
+int64_t Extent(const Window::Axis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
+bool IsPadded(const Window::Axis& axis) { return axis.pad_before != 0 || axis.pad_after != 0; }
+
+}  // namespace
+
+PaddedBand::PaddedBand(const Window& window, int64_t outputs)
+    : height_(window.axes()[1]),
+      width_(window.axes()[2]),
+      channels_(window.channels()),
+      by_lines_(width_.output >= kFewestRows) {
+  const Window::Axis& depth = window.axes()[0];
+  if (depth.input != 1 || IsPadded(depth) || rows_per_batch() == 0 || channels_ == 0) return;
+  const double products = static_cast<double>(window.taps()) * static_cast<double>(channels_);
+  if (rows_per_batch() < kFewestRows && products * static_cast<double>(outputs) > kCachedWeights)
+    return;
+  suits_ = true;
+  if (!IsPadded(height_) && !IsPadded(width_)) return;
+  const int64_t rows = std::min(rows_per_batch(), kMostRowsPerTask);
+  const int64_t lines = by_lines_ ? 1 : std::min(rows / width_.output + 2, height_.output);
+  const double floats = static_cast<double>(Extent(height_, lines)) *
+                        static_cast<double>(Extent(width_, std::min(width_.output, rows))) *
+                        static_cast<double>(channels_);
+  // With large strides or dilations, most of the rectangle is not read.
+  suits_ = floats <= std::min(kMostCopiedFloats, 2 * products * static_cast<double>(rows));
+  if (suits_) copied_floats_ = static_cast<int64_t>(floats);
+}
+
+int64_t PaddedBand::scratch_per_thread() const {
+  return RoundUp(copied_floats_, 16) * 4 + RoundUp(kMostRowsPerTask + segments(), 8) * 8;
+}
+
+void PaddedBand::Copy(const float* image, const Rectangle& part, float* target) const {
+  const int64_t before = std::clamp<int64_t>(-part.left, 0, part.pixels);
+  const int64_t inside = std::clamp(width_.input - part.left, before, part.pixels) - before;
+  for (int64_t y = part.top; y < part.top + part.lines; ++y) {
+    float* const end = target + part.pixels * channels_;
+    if (y >= 0 && y < height_.input && inside > 0) {
+      target = std::fill_n(target, before * channels_, 0.0F);
+      target = std::copy_n(image + (y * width_.input + part.left + before) * channels_,
+                           inside * channels_, target);
+    }
+    std::fill(target, end, 0.0F);
+    target = end;
+  }
+}
+
+void PaddedBand::FindRows(const float* input, int64_t pixel, std::byte* scratch,
+                          simd::GemmBlock& block) const {
+  auto* const copy = reinterpret_cast<float*>(scratch);
+  auto* const offsets = reinterpret_cast<int64_t*>(copy + RoundUp(copied_floats_, 16));
+  auto* const starts = reinterpret_cast<const float**>(offsets + segments());
+
+  const int64_t line = pixel / width_.output;
+  int64_t x = pixel % width_.output;
+  const int64_t lines = CeilDiv(x + block.rows, width_.output);
+  const int64_t first_x = lines == 1 ? x : 0;
+  const Rectangle part{line % height_.output * height_.stride - height_.pad_before,
+                       first_x * width_.stride - width_.pad_before, Extent(height_, lines),
+                       Extent(width_, lines == 1 ? block.rows : width_.output)};
+  const float* const image =
+      input + line / height_.output * height_.input * width_.input * channels_;
+  const bool is_inside = part.top >= 0 && part.top + part.lines <= height_.input &&
+                         part.left >= 0 && part.left + part.pixels <= width_.input;
+  if (!is_inside) Copy(image, part, copy);
+  const float* const corner =
+      is_inside ? image + (part.top * width_.input + part.left) * channels_ : copy;
+  const int64_t pitch = (is_inside ? width_.input : part.pixels) * channels_;
+
+  const int64_t step = width_.stride * channels_;
+  for (int64_t y = 0, row = 0; y < lines; ++y, x = 0) {
+    const float* const start = corner + y * height_.stride * pitch + (x - first_x) * step;
+    const int64_t count = std::min(width_.output - x, block.rows - row);
+    for (int64_t i = 0; i < count; ++i) starts[row + i] = start + i * step;
+    row += count;
+  }
+  const int64_t across = segments() / height_.kernel;
+  for (int64_t h = 0; h < height_.kernel; ++h) {
+    for (int64_t w = 0; w < across; ++w)
+      offsets[h * across + w] = h * height_.dilation * pitch + w * width_.dilation * channels_;
+  }
+  block.row_table = starts;
+  block.segment_offsets = offsets;
+}
+
+}  // namespace pteron::kernels
