@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "executor/interpreter.h"
+#include "executor/xnnpack/fuse_separable.h"
 #include "executor/xnnpack/prepare_weights.h"
 
 namespace pteron::xnnpack {
@@ -18,6 +19,7 @@ struct SharedDelegate : DecodedDelegate {
     for (const IntegerWeights& weights : to_pack)
       PTERON_RETURN_IF_ERROR(PackIntegers(weights, prepared, team));
     PTERON_RETURN_IF_ERROR(PrepareWeights(prepared, team));
+    FuseSeparableSteps(prepared);
     plan = std::move(prepared);
     is_prepared = true;
     return absl::OkStatus();

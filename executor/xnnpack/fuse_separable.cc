@@ -1,0 +1,114 @@
+#include "executor/xnnpack/fuse_separable.h"
+
+#include "kernels/simd/simd.h"
+#include "plan/xnnpack/plan_builder.h"
+
+namespace pteron {
+namespace {
+
+using Step = Plan::Step;
+
+// Both convolutions start with these parameters.
+constexpr size_t kInput = native::kConvolution.PositionOf("input");
+constexpr size_t kWeights = native::kConvolution.PositionOf("weights");
+constexpr size_t kBias = native::kConvolution.PositionOf("bias");
+constexpr size_t kResidual = native::kConvolution.PositionOf("residual");
+constexpr size_t kActivation = native::kConvolution.PositionOf("activation");
+constexpr size_t kKernel = native::kConvolution.PositionOf("kernel");
+constexpr size_t kStrides = native::kConvolution.PositionOf("strides");
+constexpr size_t kPads = native::kConvolution.PositionOf("pads");
+constexpr size_t kDilations = native::kConvolution.PositionOf("dilations");
+
+bool AllAre(const Plan::Argument& list, int64_t value) {
+  return std::ranges::count(list.integers, value) == std::ssize(list.integers);
+}
+
+class Fusion {
+ public:
+  explicit Fusion(const Plan& plan) : plan_(plan), uses_(plan.tensors.size()) {
+    for (const uint32_t output : plan.blocks[0].outputs) ++uses_[output];
+    for (const Step& step : plan.blocks[0].steps) {
+      for (const Plan::Argument& argument : step.arguments) {
+        if (!argument.holds_tensors()) continue;
+        for (const int64_t input : argument.integers) ++uses_[input];
+      }
+    }
+  }
+
+  bool IsFilter(const Step& step) const {
+    if (*step.kernel != native::kDepthwiseConvolution) return false;
+    const std::vector<int64_t>& kernel = step.arguments[kKernel].integers;
+    const std::vector<int64_t>& strides = step.arguments[kStrides].integers;
+    const Plan::Tensor& weights = WeightsOf(step);
+    return kernel.size() == 2 && strides.size() == 2 && AllAre(step.arguments[kDilations], 1) &&
+           !step.arguments[kResidual].holds_tensors() && weights.is_constant &&
+           weights.sizes.size() == 2 &&
+           weights.sizes[1] <= kernels::simd::kMostChannelsOfEarlyLayer &&
+           kernels::simd::DepthwiseLineFits(kernel[0], kernel[1], strides[1]);
+  }
+
+  bool IsPointwise(const Step& step) const {
+    if (*step.kernel != native::kConvolution) return false;
+    const Plan::Tensor& weights = WeightsOf(step);
+    return weights.is_constant && weights.layout != Layout::kRowMajor &&
+           weights.sizes.size() == 3 && weights.sizes[0] == 1 &&
+           AllAre(step.arguments[kKernel], 1) && AllAre(step.arguments[kStrides], 1) &&
+           AllAre(step.arguments[kPads], 0);
+  }
+
+  bool FeedsOnly(const Step& first, const Step& second) const {
+    return second.arguments[kInput].integers[0] == first.outputs[0] && uses_[first.outputs[0]] == 1;
+  }
+
+ private:
+  const Plan::Tensor& WeightsOf(const Step& step) const {
+    return plan_.tensors[step.arguments[kWeights].integers[0]];
+  }
+
+  const Plan& plan_;
+  std::vector<int> uses_;
+};
+
+// One of the pointwise steps may be null.
+Step Fused(const Step* expand, const Step& filter, const Step* project) {
+  const auto of = [](const Step* step, size_t position) -> Plan::Argument {
+    if (step != nullptr) return step->arguments[position];
+    return position == kActivation ? PlanBuilder::Argument(kernels::Activation())
+                                   : PlanBuilder::Argument();
+  };
+  Step fused = project != nullptr ? *project : filter;
+  fused.kernel = &kernels::KernelOf(native::kSeparableConvolution);
+  fused.arguments = {of(expand != nullptr ? expand : &filter, kInput)};
+  const auto add = [&](const Step* step, std::initializer_list<size_t> positions) {
+    for (const size_t position : positions) fused.arguments.push_back(of(step, position));
+  };
+  add(expand, {kWeights, kBias, kActivation});
+  add(&filter, {kWeights, kBias, kActivation, kKernel, kStrides, kPads, kDilations});
+  add(project, {kWeights, kBias, kActivation, kResidual});
+  return fused;
+}
+
+}  // namespace
+
+void FuseSeparableSteps(Plan& plan) {
+  const Fusion fusion(plan);
+  const std::vector<Step> steps = std::exchange(plan.blocks[0].steps, {});
+  std::vector<Step>& kept = plan.blocks[0].steps;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    const bool is_filter = fusion.IsFilter(step);
+    const bool expands = is_filter && !kept.empty() && fusion.IsPointwise(kept.back()) &&
+                         !kept.back().arguments[kResidual].holds_tensors() &&
+                         fusion.FeedsOnly(kept.back(), step);
+    const bool projects = is_filter && i + 1 < steps.size() && fusion.IsPointwise(steps[i + 1]) &&
+                          fusion.FeedsOnly(step, steps[i + 1]);
+    const Step* const project = projects ? &steps[++i] : nullptr;
+    if (expands) {
+      kept.back() = Fused(&kept.back(), step, project);
+    } else {
+      kept.push_back(projects ? Fused(nullptr, step, project) : step);
+    }
+  }
+}
+
+}  // namespace pteron
