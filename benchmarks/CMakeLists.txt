@@ -7,6 +7,10 @@ endfunction()
 
 pteron_benchmark(pteron_peak peak.cc hwy::hwy)
 pteron_benchmark(pteron_runner runner.cc pteron_tools)
+# It takes the place of one object of the static library.
+if(NOT BUILD_SHARED_LIBS)
+  pteron_benchmark(pteron_division division.cc pteron_tools)
+endif()
 pteron_benchmark(pteron_language_runner language_runner.cc pteron_tools)
 
 find_package(OpenMP QUIET COMPONENTS CXX)

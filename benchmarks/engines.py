@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
+import onnx
 import onnxruntime
 
 import stock_models
-from cases import MAIN, OTHERS, Case
+from cases import ALL, MAIN, Case
 from measuring import (
     MIB,
     PROGRAM,
@@ -54,32 +57,56 @@ class Line:
 
     @property
     def peers(self) -> list[Contender]:
-        return [
-            each
-            for each in self.contenders.values()
-            if each.engine in ("onnxruntime", "executorch")
-        ]
+        """Only OpenVINO can be held to an instruction set."""
+        engines = ["openvino"] if self.ours.simd else ["onnxruntime", "executorch"]
+        return [each for each in self.contenders.values() if each.engine in engines]
 
     @property
     def speed(self) -> Ratio:
         return min(time_ratio(each, self.ours) for each in self.peers)
 
 
+def for_stock(source: Path, arrays: list[Any], folder: Path) -> Path | None:
+    """Stock's exporter takes no ONNX, so this is our XNNPACK file, if the model can be one."""
+    graph = onnx.load(source, load_external_data=False).graph
+    constants = {each.name for each in graph.initializer}
+    names = [each.name for each in graph.input if each.name not in constants]
+    shapes = [
+        f"--shape={name}={','.join(map(str, array.shape))}"
+        for name, array in zip(names, arrays, strict=True)
+        if array.shape
+    ]
+    try:
+        return convert(source, folder / "stock.pte", "--backend=xnnpack", *shapes)
+    except RuntimeError as refusal:
+        print(f"No file for ExecuTorch: {refusal}", file=sys.stderr)
+        return None
+
+
+def peers_of(
+    name: str, arrays: list[Any], folder: Path, options: argparse.Namespace
+) -> dict[str, tuple[str, Path]]:
+    """Each one's engine and file, by its title."""
+    source = ALL[name].source()
+    if options.simd:
+        return {"OpenVINO": ("openvino", source)}
+    peers = {"ORT": ("onnxruntime", source)}
+    if name in MAIN:
+        peers["ORT best"] = ("onnxruntime", best_form(source, folder))
+    if options.quick:
+        return peers
+    has_recipe = name in stock_models.RECIPES
+    stock = stock_models.exported(name, True) if has_recipe else for_stock(source, arrays, folder)
+    return peers | ({"ExecuTorch": ("executorch", stock)} if stock else {})
+
+
 def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
     with tempfile.TemporaryDirectory(dir=CACHE) as temporary:
         folder, source = Path(temporary), case.source()
-        inputs = save_inputs(case.inputs(), folder)
+        arrays = case.inputs()
+        inputs = save_inputs(arrays, folder)
         program = convert(source, folder / "model.pte")
-        files = {
-            "Pteron": ("pteron", program),
-            "ORT": ("onnxruntime", source),
-            "ORT best": ("onnxruntime", best_form(source, folder)),
-        }
-        if name in MAIN and not options.quick:
-            files |= {
-                "ExecuTorch": ("executorch", stock_models.exported(name, True)),
-                "OpenVINO": ("openvino", source),
-            }
+        files = {"Pteron": ("pteron", program)} | peers_of(name, arrays, folder, options)
         steps = json.loads(
             output_of(
                 PROGRAM,
@@ -99,7 +126,7 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
             for line in lines:
                 line.contenders[title] = Contender(engine, model, line.threads, options.simd)
                 order.append(line.contenders[title])
-        race(order, inputs, options.rounds)
+        race(order, inputs, options.rounds, must_agree=not case.is_random)
         for line in lines:
             line.second_process_bytes = second_process_bytes(
                 program, line.threads, inputs, line.ours.to_first_result
@@ -131,11 +158,13 @@ def report(lines: list[Line], peak: float) -> None:
         ],
     )
     for threads in sorted({line.threads for line in lines}):
-        mean = geometric_mean(line.speed.median for line in lines if line.threads == threads)
-        print(f"\nGeometric mean of the speeds at {threads}: {mean:.2f}")
+        own = [line for line in lines if line.threads == threads]
+        mean = geometric_mean(line.speed.median for line in own)
+        worst = min(own, key=lambda line: line.speed)
+        print(f"\nAt {threads}: geometric mean {mean:.2f}, worst {worst.title}, {worst.speed}")
     rows = []
     for line in lines:
-        load = line.contenders["ORT best"].median("load_ms")
+        load = min(each.median("load_ms") for each in line.peers if each.engine != "executorch")
         first = min(each.to_first_result for each in line.peers)
         memory = min(each.median("private_bytes") for each in line.peers) / MIB
         ours = line.ours
@@ -176,7 +205,7 @@ def report(lines: list[Line], peak: float) -> None:
 def draw(lines: list[Line], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    figure = Figure(figsize=(7.5, 0.8 + 0.15 * len(lines)), layout="constrained")
     axes = figure.subplots()
     for threads, colour in [(1, "#3b6ea5"), (2, "#b5651d")]:
         own = [line for line in lines if line.threads == threads]
@@ -188,32 +217,40 @@ def draw(lines: list[Line], path: Path) -> None:
             color=colour,
             label=f"{threads} thread{'s' * (threads > 1)}",
         )
-        axes.bar_label(bars, fmt="%.2f", padding=3)
+        axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=7)
         axes.set_yticks(range(len(own)), [line.title for line in own])
     axes.axvline(1, color="black", linewidth=0.8)
+    axes.margins(y=0.01)
     axes.invert_yaxis()
     axes.set_xlabel("Speed relative to the faster of ONNX Runtime and ExecuTorch")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(frameon=False, loc="upper right")
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--models", nargs="+", default=list(MAIN), choices=[*MAIN, *OTHERS, "others"]
-    )
+    parser.add_argument("--models", nargs="+", default=list(ALL), choices=[*ALL, "others"])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="only ONNX Runtime as a peer")
-    parser.add_argument("--simd", default="", help="the instruction set that Pteron is held to")
+    parser.add_argument("--simd", default="", help="hold Pteron, and OpenVINO as its peer, to this")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)
-    names = list(OTHERS) if options.models == ["others"] else options.models
+    names = (
+        [name for name in ALL if name not in MAIN]
+        if options.models == ["others"]
+        else options.models
+    )
     lines, peaks = [], []
     for name in names:
-        lines += measure(name, (MAIN | OTHERS)[name], options)
+        lines += measure(name, ALL[name], options)
+        print(
+            *(f"{each.title}: {each.speed}" for each in lines[-len(options.threads) :]),
+            sep="\n",
+            file=sys.stderr,
+        )
         # A busy host lowers any one reading.
         peaks += [float(output_of(PROGRAM.with_name("pteron_peak"))) for _ in range(3)]
     report(lines, max(peaks))

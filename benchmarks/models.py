@@ -69,16 +69,19 @@ def resnet(depth: int, dynamo: bool = False) -> Path:
     return export(name, dynamo, lambda: image_recipe(timm.create_model(name, pretrained=True)))
 
 
-def seeded_mobilenet_v2() -> Any:
-    """Random weights, with batch-norm statistics that keep the activations in range."""
-    torch.manual_seed(0)
-    model = torchvision.models.mobilenet_v2()
+def with_settled_norms(model: Any, batch: Any) -> Any:
+    """Gives random weights batch-norm statistics that keep the activations in range."""
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = None
     with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
+        model.train()(batch)
     return model.eval()
+
+
+def seeded_mobilenet_v2() -> Any:
+    torch.manual_seed(0)
+    return with_settled_norms(torchvision.models.mobilenet_v2(), torch.randn(8, 3, 224, 224))
 
 
 def mobilenet_v2() -> Path:

@@ -20,14 +20,14 @@ def prepare(name: str, folder: Path) -> tuple[str, Path, list[Path]]:
         samples = small.samples(2)
         inputs = save_inputs(list(samples[0].values()), folder)
         return small.title, quantized.with_own_quantizer(small, samples, folder), inputs
-    case = (cases.MAIN | cases.OTHERS)[name]
+    case = cases.ALL[name]
     program = convert(case.source(), folder / "model.pte")
     return case.title, program, save_inputs(case.inputs(), folder)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*cases.MAIN, *cases.OTHERS, *quantized.CASES]
+    names = [*cases.ALL, *quantized.CASES]
     parser.add_argument("--models", nargs="+", choices=names, default=DEFAULT)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=2)

@@ -44,7 +44,9 @@ class Contender:
 
     def command(self, output: Path, inputs: list[Path]) -> list[str]:
         program: list[Any] = [sys.executable, FOLDER / "peer.py", self.engine]
-        if self.engine == "pteron":
+        if self.engine == "openvino" and self.simd:
+            program = ["env", f"ONEDNN_MAX_CPU_ISA={self.simd}", *program]
+        elif self.engine == "pteron":
             program = [RUNNER, self.simd]
         elif self.engine.startswith("plugin "):
             program = [PLUGIN_RUNNER, self.engine.removeprefix("plugin ")]
@@ -135,7 +137,7 @@ def take_turns(contenders: list[Contender], processes: list[Process]) -> None:
 def race(
     contenders: list[Contender], inputs: list[Path], rounds: int, must_agree: bool = True
 ) -> None:
-    """Checks that the first outputs agree, unless the models are quantised in different ways.
+    """Checks that the first outputs agree, unless the models are random or differ in rounding.
 
     A round starts each contender twice: alone, for its load and memory, and then to take turns.
     """
@@ -159,4 +161,8 @@ def race(
             processes = [
                 Process(each.command(Path(os.devnull), inputs), cleanup) for each in contenders
             ]
+            for contender, process in zip(contenders, processes, strict=True):
+                # Each virtual core has neighbours of its own, and so a speed of its own.
+                if contender.threads == 1:
+                    os.sched_setaffinity(process.child.pid, [max(os.sched_getaffinity(0))])
             take_turns(contenders, processes)
