@@ -36,4 +36,7 @@ else()
     aten/reduce.cc aten/reduce_floats.cc core/strided.cc core/transpose.cc core/window.cc
     native/integer_pool.cc native/linear_attention.cc native/padded_band.cc
     PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+  # On x86, GCC does not interleave independent chains of instructions unless it is asked to.
+  set_property(SOURCE simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
+    $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
 endif()

@@ -47,6 +47,8 @@ constexpr Row kRows[] = {
     {&aten::kSin, Op::kSin},
     {&aten::kCos, Op::kCos},
     {&aten::kAtan, Op::kAtan},
+    {&aten::kAsin, Op::kAsin},
+    {&aten::kAcos, Op::kAcos},
     {&aten::kEq, Op::kEqual, DType::kBool},
     {&aten::kNe, Op::kUnequal, DType::kBool},
     {&aten::kLt, Op::kLess, DType::kBool},

@@ -173,6 +173,25 @@ absl::Status Reduce(Call& call, const Tensor& x, std::optional<Integers> dims, b
   return absl::OkStatus();
 }
 
+template <Op kOp, typename T>
+void AccumulateLine(const Tensor& x, const Tensor& out, const Around& around, int64_t line) {
+  const auto accumulate = [&](auto load, auto store) {
+    T total = Identity<kOp, T>(out.dtype);
+    for (int64_t i = 0, at = around.StartOf(line); i < around.size; ++i, at += around.inner) {
+      total = Combine<kOp>(total, load(at));
+      store(at, total);
+    }
+  };
+  using Common = std::conditional_t<std::is_floating_point_v<T>, float, T>;
+  if (x.dtype == kDTypeOf<Common> && out.dtype == x.dtype) {
+    return accumulate(
+        [in = x.as<Common>()](int64_t at) { return T{in[at]}; },
+        [to = out.as<Common>()](int64_t at, T total) { to[at] = static_cast<Common>(total); });
+  }
+  accumulate([&](int64_t at) { return LoadAs<T>(x.dtype, x.data, at); },
+             [&](int64_t at, T total) { StoreAs(out.dtype, out.data, at, total); });
+}
+
 template <Op kOp>
 absl::Status Accumulate(Call& call, const Args<aten::Accumulation>& args) {
   const Tensor& x = args.self;
@@ -182,13 +201,7 @@ absl::Status Accumulate(Call& call, const Args<aten::Accumulation>& args) {
   const Around around(x.shape, dim);
   WithAccumulator(out.dtype, [&]<typename T>(T) {
     call.ForRanges(around.lines(), around.size * 16, [&](int64_t begin, int64_t end, int) {
-      for (int64_t line = begin; line < end; ++line) {
-        T total = Identity<kOp, T>(out.dtype);
-        for (int64_t i = 0, at = around.StartOf(line); i < around.size; ++i, at += around.inner) {
-          total = Combine<kOp>(total, LoadAs<T>(x.dtype, x.data, at));
-          StoreAs(out.dtype, out.data, at, total);
-        }
-      }
+      for (int64_t line = begin; line < end; ++line) AccumulateLine<kOp, T>(x, out, around, line);
     });
   });
   return absl::OkStatus();

@@ -13,7 +13,7 @@ using simd::Reducer;
 
 constexpr int64_t kColumnsAtOnce = 256;
 // A row up to this long is over before it fills its vectors, so many are taken side by side.
-constexpr int64_t kShortRow = 32;
+constexpr int64_t kShortRow = 16;
 // Narrow rows are joined until they are about this wide.
 constexpr int64_t kJoinedWidth = 32;
 // A tall matrix is cut into parts, for threads to share. Only its shape decides.
@@ -58,16 +58,20 @@ void Finish(const FloatReduction& r, const double* totals, float* out, int64_t c
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(totals[i] / divisor);
 }
 
-void ReduceShortRows(const FloatReduction& r, const Call& call, const float* in, float* out) {
+void ReduceWholeRows(const FloatReduction& r, const Call& call, const float* in, float* out) {
   constexpr int64_t kRows = 128;
   call.ForRanges(r.outer, r.size, [&](int64_t begin, int64_t end, int) {
     alignas(64) float columns[kShortRow * kRows];
     alignas(64) double totals[kRows];
     for (int64_t first = begin; first < end; first += kRows) {
       const int64_t count = std::min(kRows, end - first);
-      Transpose32(in + first * r.size, r.size, count, r.size, columns, kRows);
-      Start(r.reducer, totals, count);
-      simd::ReduceColumns(r.reducer, columns, r.size, kRows, count, totals);
+      if (r.size > kShortRow) {
+        simd::ReduceRows(r.reducer, in + first * r.size, count, r.size, totals);
+      } else {
+        Transpose32(in + first * r.size, r.size, count, r.size, columns, kRows);
+        Start(r.reducer, totals, count);
+        simd::ReduceColumns(r.reducer, columns, r.size, kRows, count, totals);
+      }
       Finish(r, totals, out + first, count);
     }
   });
@@ -81,8 +85,8 @@ ScratchSize FloatReduction::scratch() const {
 }
 
 void FloatReduction::Run(const Call& call, const float* in, float* out) const {
-  if (inner == 1 && size <= kShortRow) return ReduceShortRows(*this, call, in, out);
   const int64_t parts = PartsOf(*this);
+  if (inner == 1 && parts == 1) return ReduceWholeRows(*this, call, in, out);
   const int64_t chunks = CeilDiv(inner, kColumnsAtOnce);
   auto* const partials = call.shared_scratch<double>();
   const auto reduce = [&](int64_t begin, int64_t end, int) {

@@ -9,6 +9,7 @@
 #include "base/cast.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/reduce_rows.h"
 #include "ops/index.h"
 #include "ops/native.h"
 
@@ -37,6 +38,19 @@ uint64_t KeyOf(const Tensor& x, int64_t at) {
   return (bits & kSign) != 0 ? ~bits : bits | kSign;
 }
 
+void FindFloats(const Call& call, const float* in, const Around& around, bool largest) {
+  auto* const out = call.output().as<int64_t>();
+  call.ForRanges(around.lines(), around.size, [&](int64_t begin, int64_t end, int) {
+    for (int64_t line = begin; around.inner == 1 && line < end; ++line)
+      out[line] = simd::FindInRow(largest, in + line * around.size, around.size);
+    for (int64_t line = begin, count = 0; around.inner > 1 && line < end; line += count) {
+      count = std::min(end - line, around.inner - line % around.inner);
+      simd::FindInColumns(largest, in + around.StartOf(line), around.size, around.inner, count,
+                          out + line);
+    }
+  });
+}
+
 // The first position of the largest or the smallest element. Without a dimension, it is the
 // position in the flat tensor.
 template <bool kLargest>
@@ -52,6 +66,10 @@ absl::Status ArgExtreme(Call& call, const Args<aten::ArgExtreme>& args) {
       if (!reduces || args.keepdim) shape.push_back(reduces ? 1 : x.shape[d]);
     }
     return call.Declare(DType::kInt64, shape);
+  }
+  if (x.dtype == DType::kFloat32 && around.size <= simd::kMostRowsToSearch) {
+    FindFloats(call, x.as<float>(), around, kLargest);
+    return absl::OkStatus();
   }
   call.ForRanges(around.lines(), around.size * 4, [&](int64_t begin, int64_t end, int) {
     for (int64_t line = begin; line < end; ++line) {

@@ -97,7 +97,7 @@ absl::Status Logit(Call& call, const Args<aten::Logit>& args) {
 
 absl::Status Invert(Call& call, const Tensor& x) {
   if (x.dtype == DType::kBool)
-    return RunElementwise(call, {x}, RowsOf<1, Domain::kIntegers>([](auto a) { return a == 0; }));
+    return RunElementwise(call, {x}, RowsOf<Op::kNot, Domain::kAll>([](auto a) { return a == 0; }));
   return RunElementwise(call, {x}, RowsOf<1, Domain::kIntegers>([](auto a) { return ~a; }));
 }
 
@@ -164,9 +164,9 @@ constexpr Kernel kKernels[] = {
     PTERON_LIBM(aten::kExp, Op::kExp, exp),
     PTERON_LIBM(aten::kErf, Op::kErf, erf),
     PTERON_LIBM(aten::kSqrt, Op::kSqrt, sqrt),
-    PTERON_LIBM(aten::kAcos, 1, acos),
+    PTERON_LIBM(aten::kAcos, Op::kAcos, acos),
     PTERON_LIBM(aten::kAcosh, 1, acosh),
-    PTERON_LIBM(aten::kAsin, 1, asin),
+    PTERON_LIBM(aten::kAsin, Op::kAsin, asin),
     PTERON_LIBM(aten::kAsinh, 1, asinh),
     PTERON_LIBM(aten::kAtan, Op::kAtan, atan),
     PTERON_LIBM(aten::kAtanh, 1, atanh),
@@ -174,7 +174,12 @@ constexpr Kernel kKernels[] = {
     PTERON_LIBM(aten::kCosh, 1, cosh),
     PTERON_LIBM(aten::kExpm1, Op::kExpm1, expm1),
     PTERON_LIBM(aten::kIsinf, 1, isinf),
-    PTERON_LIBM(aten::kIsnan, 1, isnan),
+    PTERON_UNARY(
+        aten::kIsnan, 1, kFloats, [](auto x) { return std::isnan(x); },
+        [](const float* const* in, float* out, int64_t count) {
+          simd::Binary(Op::kUnequal, in[0], in[0], out, count);
+          return true;
+        }),
     PTERON_LIBM(aten::kLog, Op::kLog, log),
     PTERON_LIBM(aten::kLog10, Op::kLog10, log10),
     PTERON_LIBM(aten::kLog1p, Op::kLog1p, log1p),

@@ -44,16 +44,19 @@ DType ComputeType(const Call& call, std::span<const AnyArgument> operands,
   bool floating = !rows.int64;
   bool wide = result == DType::kFloat64 || IsInteger(result);
   bool unsigned64 = false;
+  // As floats, truths take half the room.
+  bool all_truths = result == DType::kBool && rows.float32;
   for (const Argument& argument : operands) {
     // A scalar decides between integers and floats, but not the precision.
     floating |= argument.kind == Argument::Kind::kDouble;
+    all_truths &= argument.tensor != nullptr && argument.tensor->dtype == DType::kBool;
     if (argument.tensor == nullptr) continue;
     const DType dtype = argument.tensor->dtype;
     floating |= IsFloating(dtype);
     wide |= dtype == DType::kFloat64;
     unsigned64 |= dtype == DType::kUInt64;
   }
-  if (floating) return wide ? DType::kFloat64 : DType::kFloat32;
+  if (floating || all_truths) return wide ? DType::kFloat64 : DType::kFloat32;
   return unsigned64 ? DType::kUInt64 : DType::kInt64;
 }
 

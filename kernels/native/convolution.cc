@@ -1,6 +1,4 @@
 // Convolution of channels-last tensors with one to three spatial dimensions.
-#include <utility>
-
 #include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
 #include "kernels/core/packing.h"
@@ -30,13 +28,17 @@ enum class Rows {
 // A convolution as a matrix product with a row for each output pixel. The threads have no say in
 // how it is summed, nor has the batch unless small weights meet only a few pixels.
 struct Product {
-  Product(const Window& of, const Shape& weights, bool is_plain)
-      : window(of), groups(weights[0]), outputs(weights[1]), depth(weights[2]), band(of, outputs) {
+  Product(const Window& of, const Shape& weights, bool transposed)
+      : window(of),
+        groups(weights[0]),
+        outputs(weights[1]),
+        depth(weights[2]),
+        band(of, groups, outputs) {
     if (window.IsPointwise()) return;
-    if (is_plain && band.suits()) {
+    if (!transposed && band.suits()) {
       rows = Rows::kBand;
       segments = band.segments();
-    } else if (!is_plain || depth / window.taps() >= kFewestChannelsForTaps) {
+    } else if (transposed || groups > 1 || depth / window.taps() >= kFewestChannelsForTaps) {
       rows = Rows::kTaps;
       segments = window.taps();
       most_rows = window.PixelsPerTable();
@@ -52,11 +54,12 @@ struct Product {
     return groups == 1 && GoesByDots(outputs, segments, segment_length());
   }
 
-  // The batches are the groups, or the parts of the output that a band may not cross.
+  // The batches are the groups, for each part of the output that a band may not cross.
   GemmShape shape() const {
     const int64_t pixels = window.output_pixels();
     if (rows != Rows::kBand) return {groups, pixels, outputs, depth, most_rows};
-    return {pixels / band.rows_per_batch(), band.rows_per_batch(), outputs, depth, most_rows};
+    return {pixels / band.rows_per_batch() * groups, band.rows_per_batch(), outputs, depth,
+            most_rows};
   }
 
   int64_t zero_floats() const { return RoundUp(window.channels(), 16); }
@@ -126,7 +129,8 @@ void Multiply(const Call& call, const Args<native::Convolution>& args, const Pro
     return weights.MultiplyDense(call, whole);
   }
   ForEachGemmTask(call, shape, [&](GemmTask task, int slot) {
-    if (product.rows == Rows::kBand) task.row += std::exchange(task.batch, 0) * shape.rows;
+    task.row += task.batch / product.groups * shape.rows;
+    task.batch %= product.groups;
     simd::GemmBlock block = task.PartOf(block_of(task.batch));
     product.FindRows(args.input.as<float>() + task.batch * inputs, zeros, task.row,
                      call.thread_scratch<std::byte>(slot), block);
@@ -152,7 +156,7 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
                  " channels, and the weights are for ", inputs * groups);
 
   const bool is_plain = groups == 1 && !transposed;
-  const Product product(window, weights.shape, is_plain);
+  const Product product(window, weights.shape, transposed);
   const Winograd winograd(window, product.outputs);
   const bool by_dots = product.goes_by_dots();
   const bool by_winograd = is_plain && winograd.pays() && !by_dots;

@@ -1,6 +1,7 @@
 #include "kernels/native/padded_band.h"
 
 #include "base/arithmetic.h"
+#include "kernels/simd/copy_rows.h"
 
 namespace pteron::kernels {
 namespace {
@@ -19,10 +20,11 @@ bool IsPadded(const Window::Axis& axis) { return axis.pad_before != 0 || axis.pa
 
 }  // namespace
 
-PaddedBand::PaddedBand(const Window& window, int64_t outputs)
+PaddedBand::PaddedBand(const Window& window, int64_t groups, int64_t outputs)
     : height_(window.axes()[1]),
       width_(window.axes()[2]),
-      channels_(window.channels()),
+      all_channels_(window.channels()),
+      channels_(all_channels_ / groups),
       by_lines_(width_.output >= kFewestRows) {
   const Window::Axis& depth = window.axes()[0];
   if (depth.input != 1 || IsPadded(depth) || rows_per_batch() == 0 || channels_ == 0) return;
@@ -30,7 +32,7 @@ PaddedBand::PaddedBand(const Window& window, int64_t outputs)
   if (rows_per_batch() < kFewestRows && products * static_cast<double>(outputs) > kCachedWeights)
     return;
   suits_ = true;
-  if (!IsPadded(height_) && !IsPadded(width_)) return;
+  if (groups == 1 && !IsPadded(height_) && !IsPadded(width_)) return;
   const int64_t rows = std::min(rows_per_batch(), kMostRowsPerTask);
   const int64_t lines = by_lines_ ? 1 : std::min(rows / width_.output + 2, height_.output);
   const double floats = static_cast<double>(Extent(height_, lines)) *
@@ -52,8 +54,12 @@ void PaddedBand::Copy(const float* image, const Rectangle& part, float* target) 
     float* const end = target + part.pixels * channels_;
     if (y >= 0 && y < height_.input && inside > 0) {
       target = std::fill_n(target, before * channels_, 0.0F);
-      target = std::copy_n(image + (y * width_.input + part.left + before) * channels_,
-                           inside * channels_, target);
+      const float* const source = image + (y * width_.input + part.left + before) * all_channels_;
+      const int64_t runs = channels_ == all_channels_ ? 1 : inside;
+      simd::CopyRows(reinterpret_cast<const std::byte*>(source), all_channels_ * 4,
+                     reinterpret_cast<std::byte*>(target), channels_ * 4, runs,
+                     inside / runs * channels_ * 4);
+      target += inside * channels_;
     }
     std::fill(target, end, 0.0F);
     target = end;
@@ -74,13 +80,14 @@ void PaddedBand::FindRows(const float* input, int64_t pixel, std::byte* scratch,
                        first_x * width_.stride - width_.pad_before, Extent(height_, lines),
                        Extent(width_, lines == 1 ? block.rows : width_.output)};
   const float* const image =
-      input + line / height_.output * height_.input * width_.input * channels_;
-  const bool is_inside = part.top >= 0 && part.top + part.lines <= height_.input &&
-                         part.left >= 0 && part.left + part.pixels <= width_.input;
-  if (!is_inside) Copy(image, part, copy);
+      input + line / height_.output * height_.input * width_.input * all_channels_;
+  const bool is_in_place = channels_ == all_channels_ && part.top >= 0 &&
+                           part.top + part.lines <= height_.input && part.left >= 0 &&
+                           part.left + part.pixels <= width_.input;
+  if (!is_in_place) Copy(image, part, copy);
   const float* const corner =
-      is_inside ? image + (part.top * width_.input + part.left) * channels_ : copy;
-  const int64_t pitch = (is_inside ? width_.input : part.pixels) * channels_;
+      is_in_place ? image + (part.top * width_.input + part.left) * channels_ : copy;
+  const int64_t pitch = (is_in_place ? width_.input : part.pixels) * channels_;
 
   const int64_t step = width_.stride * channels_;
   for (int64_t y = 0, row = 0; y < lines; ++y, x = 0) {

@@ -1,7 +1,8 @@
 // A convolution's rows without a table entry for each tap.
 //
-// The pixels of a task read a rectangle of the input. Where that crosses an edge, it is copied with
-// its padding. Every window then lies alike: at a pixel's own start, plus the same few offsets.
+// The pixels of a task read a rectangle of the input. Where that crosses an edge, or is for one of
+// several groups, it is copied with its padding. Every window then lies alike: at a pixel's own
+// start, plus the same few offsets.
 #pragma once
 
 #include "kernels/core/gemm.h"
@@ -11,8 +12,8 @@ namespace pteron::kernels {
 
 class PaddedBand {
  public:
-  // For a convolution that is not transposed and has one group.
-  PaddedBand(const Window& window, int64_t outputs);
+  // For a convolution that is not transposed. The outputs are those of one group.
+  PaddedBand(const Window& window, int64_t groups, int64_t outputs);
 
   // Neither the batch nor the threads have a say.
   bool suits() const { return suits_; }
@@ -22,7 +23,8 @@ class PaddedBand {
   int64_t segments() const { return height_.kernel * (width_.dilation == 1 ? 1 : width_.kernel); }
   int64_t scratch_per_thread() const;
 
-  // Gives `block`, which lies within one batch from `pixel` on, its left operand.
+  // Gives `block`, which lies within one batch from `pixel` on, its left operand. `input` is at the
+  // first channel of the group.
   void FindRows(const float* input, int64_t pixel, std::byte* scratch,
                 simd::GemmBlock& block) const;
 
@@ -39,7 +41,8 @@ class PaddedBand {
 
   const Window::Axis& height_;
   const Window::Axis& width_;
-  int64_t channels_;
+  int64_t all_channels_;
+  int64_t channels_;  // of a group
   bool by_lines_;
   int64_t copied_floats_ = 0;
   bool suits_ = false;

@@ -23,8 +23,12 @@ template <typename T>
 HWY_INLINE auto ElementAt(const void* source, int64_t i) {
   std::conditional_t<std::is_same_v<T, bool>, uint8_t, T> value;
   std::memcpy(&value, static_cast<const char*>(source) + i * sizeof(T), sizeof(T));
-  if constexpr (std::is_same_v<T, bool>) value = value < 1 ? value : 1;
-  return value;
+  // With no comparison, the loops get vectorised.
+  if constexpr (std::is_same_v<T, bool>) {
+    return (value + 255) >> 8;
+  } else {
+    return value;
+  }
 }
 
 // False if a float is too large for the way through int32.

@@ -141,6 +141,10 @@ void MapFloatRow(ElementOp op, const float* const* in, float* out, int64_t count
       return PTERON_MAP_WITHIN(-kLargestAngle, kLargestAngle, Cos, cos);
     case ElementOp::kAtan:
       return PTERON_MAP_WITHIN(-FLT_MAX, FLT_MAX, Atan, atan);
+    case ElementOp::kAsin:
+      return PTERON_MAP_WITHIN(-1.0F, 1.0F, Asin, asin);
+    case ElementOp::kAcos:
+      return PTERON_MAP_WITHIN(-1.0F, 1.0F, Acos, acos);
   }
 }
 

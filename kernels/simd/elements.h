@@ -49,8 +49,10 @@ enum class ElementOp : uint8_t {
   kSin = 33,
   kCos = 34,
   kAtan = 35,
+  kAsin = 36,
+  kAcos = 37,
 };
-inline constexpr ElementOp kLastElementOp = ElementOp::kAtan;
+inline constexpr ElementOp kLastElementOp = ElementOp::kAcos;
 
 constexpr bool TakesIntegers(ElementOp op) { return op <= ElementOp::kChoose; }
 constexpr int OperandCount(ElementOp op) {

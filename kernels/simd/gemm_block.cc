@@ -67,6 +67,15 @@ inline void PrefetchToWrite(const float* line) {
 #endif
 }
 
+// The widest tile is one register short on x86, and the compiler would borrow a vector one.
+HWY_INLINE void AdvanceFromMemory(const char*& pointer, const int64_t& bytes) {
+#if HWY_ARCH_X86_64
+  asm("add %1, %0" : "+r"(pointer) : "m"(bytes) : "cc");
+#else
+  pointer += bytes;
+#endif
+}
+
 #define PTERON_FOR_R_AND_V \
   PTERON_UNROLL for (int r = 0; r < kRows; ++r) PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
 
@@ -152,7 +161,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
         do {
           if constexpr (kVectors > 1) {
             __builtin_prefetch(ahead, 0, 2);
-            ahead += pace;
+            AdvanceFromMemory(ahead, pace);
           }
           Vec weights[kVectors];
           PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {

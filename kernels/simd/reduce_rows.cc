@@ -1,7 +1,8 @@
-// Plain loops, which the compiler vectorises for each target.
+// Sums are plain loops, which the compiler vectorises for each target.
 #include "kernels/simd/targets.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/simd/reduce_rows.h"
 
@@ -52,6 +53,77 @@ void KeepExtremes(const float* in, int64_t rows, int64_t stride, int64_t columns
   }
 }
 
+HWY_INLINE double SumOfRow(const float* in, int64_t size) {
+  constexpr int kPartials = 16;
+  double partials[kPartials] = {};
+  int64_t i = 0;
+  for (; i + kPartials <= size; i += kPartials) {
+    _Pragma("GCC unroll 1") for (int p = 0; p < kPartials; ++p) partials[p] += in[i + p];
+  }
+  if (i < size) {
+    float rest[kPartials];
+    for (int p = 0; p < kPartials; p += kLanes)
+      hn::StoreU(LoadUpTo(in + i + p, size - i - p), kFloats, rest + p);
+    _Pragma("GCC unroll 1") for (int p = 0; p < kPartials; ++p) partials[p] += rest[p];
+  }
+  PTERON_UNROLL for (int half = kPartials / 2; half > 0; half /= 2) {
+    PTERON_UNROLL for (int p = 0; p < half; ++p) partials[p] += partials[half + p];
+  }
+  return partials[0];
+}
+
+// Of the elements times `sign`.
+HWY_INLINE float LargestOfRow(const float* in, int64_t size, float sign) {
+  const Vec lowest = Splat(-Activation::kInfinity);
+  Vec largest = lowest;
+  auto nans = hn::FirstN(kFloats, 0);
+  ForVectors(size, [&](int64_t i, int64_t lanes) PTERON_INLINED {
+    Vec x = hn::Mul(LoadUpTo(in + i, lanes), Splat(sign));
+    if (lanes < kLanes) x = hn::IfThenElse(hn::FirstN(kFloats, lanes), x, lowest);
+    nans = hn::Or(nans, hn::IsNaN(x));
+    largest = hn::Max(largest, x);
+  });
+  return hn::AllFalse(kFloats, nans) ? hn::GetLane(hn::MaxOfLanes(kFloats, largest)) : NAN;
+}
+
+void ReduceEachRow(Reducer reducer, const float* in, int64_t rows, int64_t size, double* totals) {
+  const float sign = reducer == Reducer::kMax ? 1 : -1;
+  for (int64_t r = 0; r < rows; ++r, in += size)
+    totals[r] = reducer == Reducer::kSum ? SumOfRow(in, size) : sign * LargestOfRow(in, size, sign);
+}
+
+int64_t SearchRow(bool largest, const float* in, int64_t size) {
+  const float sign = largest ? 1 : -1;
+  const Vec wanted = Splat(sign * LargestOfRow(in, size, sign));
+  // The zeros past the end can match only after the real element has.
+  for (int64_t i = 0; i < size; i += kLanes) {
+    const Vec x = LoadUpTo(in + i, size - i);
+    const int64_t lane = hn::FindFirstTrue(kFloats, hn::Or(hn::Eq(x, wanted), hn::IsNaN(x)));
+    if (lane >= 0) return i + lane;
+  }
+  return 0;
+}
+
+void SearchColumns(bool largest, const float* in, int64_t rows, int64_t stride, int64_t columns,
+                   int64_t* positions) {
+  const Vec sign = Splat(largest ? 1 : -1);
+  ForVectors(columns, [=](int64_t c, int64_t lanes) PTERON_INLINED {
+    Vec best = hn::Mul(LoadUpTo(in + c, lanes), sign);
+    Vec row = Splat(0);
+    Vec found = row;
+    for (int64_t r = 1; r < rows; ++r) {
+      const Vec x = hn::Mul(LoadUpTo(in + r * stride + c, lanes), sign);
+      const auto wins = hn::AndNot(hn::Le(x, best), hn::Eq(best, best));
+      row = hn::Add(row, Splat(1));
+      best = hn::IfThenElse(wins, x, best);
+      found = hn::IfThenElse(wins, row, found);
+    }
+    float numbers[kLanes];
+    hn::StoreU(found, kFloats, numbers);
+    for (int64_t i = 0; i < lanes; ++i) positions[c + i] = static_cast<int32_t>(numbers[i]);
+  });
+}
+
 void ReduceBlock(Reducer reducer, const float* in, int64_t rows, int64_t stride, int64_t columns,
                  double* totals) {
   if (reducer == Reducer::kMax)
@@ -72,6 +144,22 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(ReduceBlock);
+HWY_EXPORT(ReduceEachRow);
+HWY_EXPORT(SearchColumns);
+HWY_EXPORT(SearchRow);
+
+void ReduceRows(Reducer reducer, const float* in, int64_t rows, int64_t size, double* totals) {
+  HWY_DYNAMIC_DISPATCH(ReduceEachRow)(reducer, in, rows, size, totals);
+}
+
+void FindInColumns(bool largest, const float* in, int64_t rows, int64_t stride, int64_t columns,
+                   int64_t* positions) {
+  HWY_DYNAMIC_DISPATCH(SearchColumns)(largest, in, rows, stride, columns, positions);
+}
+
+int64_t FindInRow(bool largest, const float* in, int64_t size) {
+  return HWY_DYNAMIC_DISPATCH(SearchRow)(largest, in, size);
+}
 
 void ReduceColumns(Reducer reducer, const float* in, int64_t rows, int64_t stride, int64_t columns,
                    double* totals) {

@@ -22,6 +22,24 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
     StoreUpTo(expression, out + i, lanes);                   \
   })
 
+// The same for a long expression, whose steps wait for each other. A CPU looks too little ahead to
+// overlap many of those, so the compiler gets several to interleave.
+#define PTERON_MAP_INTERLEAVED(expression) \
+  MapInterleaved(in, out, count, [](Vec x) PTERON_INLINED { return expression; })
+
+template <typename Function>
+HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Function function) {
+  constexpr int kAtOnce = kLanes == 16 ? 4 : 2;
+  for (; count >= kAtOnce * kLanes; count -= kAtOnce * kLanes) {
+    Vec results[kAtOnce];
+    PTERON_UNROLL for (int i = 0; i < kAtOnce; ++i, in += kLanes) results[i] =
+        function(hn::LoadU(kFloats, in));
+    PTERON_UNROLL for (int i = 0; i < kAtOnce; ++i, out += kLanes)
+        hn::StoreU(results[i], kFloats, out);
+  }
+  PTERON_MAP(function(x));
+}
+
 HWY_INLINE Vec HardSigmoid(Vec x, Vec alpha, Vec beta) {
   return ClampTo(hn::MulAdd(x, alpha, beta), Splat(0), Splat(1));
 }
@@ -35,11 +53,11 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
     case Activation::Kind::kClamp:
       return PTERON_MAP(ClampTo(x, alpha, beta));
     case Activation::Kind::kGelu:
-      return PTERON_MAP(Gelu(x));
+      return PTERON_MAP_INTERLEAVED(Gelu(x));
     case Activation::Kind::kGeluTanh:
-      return PTERON_MAP(GeluTanh(x));
+      return PTERON_MAP_INTERLEAVED(GeluTanh(x));
     case Activation::Kind::kSilu:
-      return PTERON_MAP(hn::Mul(x, Sigmoid(x)));
+      return PTERON_MAP_INTERLEAVED(hn::Mul(x, Sigmoid(x)));
     case Activation::Kind::kHardSwish:
       return PTERON_MAP(hn::Mul(x, HardSigmoid(x, alpha, beta)));
     case Activation::Kind::kHardSigmoid:
@@ -47,9 +65,9 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
     case Activation::Kind::kLeakyRelu:
       return PTERON_MAP(hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, alpha), x));
     case Activation::Kind::kSigmoid:
-      return PTERON_MAP(Sigmoid(x));
+      return PTERON_MAP_INTERLEAVED(Sigmoid(x));
     case Activation::Kind::kTanh:
-      return PTERON_MAP(Tanh(x));
+      return PTERON_MAP_INTERLEAVED(Tanh(x));
   }
 }
 
@@ -143,6 +161,7 @@ RowStatistics NormalizeRow(const float* in, const float* weight, const float* bi
   return {hn::GetLane(mean), hn::GetLane(scale)};
 }
 
+#undef PTERON_MAP_INTERLEAVED
 #undef PTERON_MAP
 
 }  // namespace pteron::kernels::simd::HWY_NAMESPACE

@@ -150,7 +150,56 @@ HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
   if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
 }
 
+// With 32 registers, a 3 by 3 window and its weights stay in them while it slides along the line.
+template <int kStride>
+HWY_NOINLINE void SlideAlongLine(const DepthwiseLine& line) {
+  const int64_t channels = line.channels;
+  const auto in_width = static_cast<uint64_t>(line.in_width);
+  const InlineClamp clamp(line.activation);
+  const Vec low = Splat(clamp.low);
+  const Vec high = Splat(clamp.high);
+  ForVectors(channels, [&](int64_t c, int64_t lanes) PTERON_INLINED {
+    const Vec bias = line.bias == nullptr ? Splat(0) : LoadUpTo(line.bias + c, lanes);
+    Vec weights[3][3];
+    Vec window[3][3];
+    const float* next[3];
+    int64_t steps[3];
+    PTERON_UNROLL for (int r = 0; r < 3; ++r) {
+      PTERON_UNROLL for (int w = 0; w < 3; ++w) {
+        weights[r][w] = LoadUpTo(line.weights + (r * 3 + w) * channels + c, lanes);
+        window[r][w] = bias;
+      }
+      next[r] = (line.rows[r] == nullptr ? line.zeros : line.rows[r]) + c;
+      steps[r] = line.rows[r] == nullptr ? 0 : channels;
+    }
+    int64_t x = -line.pad_left;
+    const auto slide = [&]() PTERON_INLINED {
+      const bool is_inside = static_cast<uint64_t>(x++) < in_width;
+      PTERON_UNROLL for (int r = 0; r < 3; ++r) {
+        window[r][0] = window[r][1];
+        window[r][1] = window[r][2];
+        window[r][2] = HWY_LIKELY(is_inside) ? LoadUpTo(next[r], lanes) : Splat(0);
+        if (is_inside) next[r] += steps[r];
+      }
+    };
+    PTERON_UNROLL for (int i = kStride; i < 3; ++i) slide();
+    float* out = line.out + c;
+    _Pragma("GCC unroll 3") for (int64_t left = line.out_width; left > 0; --left, out += channels) {
+      PTERON_UNROLL for (int i = 0; i < kStride; ++i) slide();
+      Vec sum = bias;
+      PTERON_UNROLL for (int tap = 0; tap < 9; ++tap) sum =
+          hn::MulAdd(window[tap / 3][tap % 3], weights[tap / 3][tap % 3], sum);
+      StoreUpTo(ClampTo(sum, low, high), out, lanes);
+    }
+  });
+  if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
+}
+
 void ConvolveAnyLine(const DepthwiseLine& line) {
+  if constexpr (kLanes == 16) {
+    if (line.kernel_width == 3 && line.row_count == 3)
+      return line.stride == 1 ? SlideAlongLine<1>(line) : SlideAlongLine<2>(line);
+  }
   if (line.kernel_width == 7) return ConvolveLine<7, 1>(line);
   if (line.kernel_width == 5)
     return line.stride == 1 ? ConvolveLine<5, 1>(line) : ConvolveLine<5, 2>(line);

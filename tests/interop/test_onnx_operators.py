@@ -284,6 +284,15 @@ def test_transposed_and_multiplying_convolutions(seed, tmp_path):
     check(parse_model(text, **weights), tmp_path, *calls)
 
 
+@pytest.mark.parametrize("inputs, outputs", [(4, 4), (3, 9), (8, 24)])
+def test_grouped_convolutions_of_narrow_and_wide_images(inputs, outputs, tmp_path):
+    text = f"""g (float[n, {3 * inputs}, h, w] x) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z) {{
+        y = Conv <group = 3, pads = [1, 2, 0, 1], dilations = [1, 2]> (x, k, b)
+        z = Conv <group = 3, strides = [2, 2]> (x, k) }}"""
+    model = parse_model(text, k=normal(3 * outputs, inputs, 3, 3), b=normal(3 * outputs))
+    check(model, tmp_path, [normal(2, 3 * inputs, 23, 17)], [normal(1, 3 * inputs, 5, 401)])
+
+
 def test_a_layer_of_one_hot_vectors_with_indices_out_of_range(tmp_path):
     text = """g (int64[n] i) => (float[n, 3] y) {
         hot = OneHot(i, depth, values)  product = MatMul(hot, w)  sum = Add(product, b)

@@ -72,7 +72,9 @@ double OfOneOrQuotient(Op op, double x, double y) {
                             std::log10(x),
                             std::sin(x),
                             std::cos(x),
-                            std::atan(x)};
+                            std::atan(x),
+                            std::asin(x),
+                            std::acos(x)};
   return results[static_cast<int>(op) - static_cast<int>(Op::kDiv)];
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/strided.h"
+#include "ops/index.h"
 #include "ops/layers.h"
 #include "tests/kernels/run_kernel.h"
 #include "tests/support.h"
@@ -51,6 +52,24 @@ TEST_P(MiddleAxis, ReductionsAreRightAndTheSameOnAnyNumberOfThreads) {
       ASSERT_EQ(shared[line], mean[line]);
       ASSERT_EQ(most[line], std::ranges::max(values));
       ASSERT_EQ(least[line], std::ranges::min(values));
+    }
+  }
+}
+
+TEST_P(MiddleAxis, TheFirstExtremeOrNanIsFound) {
+  for (const Shape& shape : kShapes) {
+    Floats x(shape, 1);
+    for (float& value : x.values) value = std::round(value * 4) - 4;
+    for (size_t i = x.values.size() / 2; i < x.values.size(); i += 29) x.values[i] = NAN;
+    for (const int sign : {1, -1}) {
+      const auto found = Must(RunKernel<int64_t>(sign > 0 ? aten::kArgmax : aten::kArgmin,
+                                                 {.self = x.tensor, .dim = 1, .keepdim = true}, 3));
+      for (int64_t line = 0; line < shape[0] * shape[2]; ++line) {
+        const std::vector<double> values = LineOf(x, line);
+        const auto rank = [&](double value) { return std::isnan(value) ? HUGE_VAL : sign * value; };
+        ASSERT_EQ(found.values[line], std::ranges::max_element(values, {}, rank) - values.begin())
+            << Text(shape) << " at " << line;
+      }
     }
   }
 }

@@ -51,6 +51,8 @@ template struct Owned<float>;
 template struct Owned<uint8_t>;
 template absl::StatusOr<Floats> RunList(const ops::Definition&, std::span<const Argument>, int,
                                         std::optional<int>);
+template absl::StatusOr<Owned<int64_t>> RunList(const ops::Definition&, std::span<const Argument>,
+                                                int, std::optional<int>);
 template absl::StatusOr<Bytes> RunList(const ops::Definition&, std::span<const Argument>, int,
                                        std::optional<int>);
 
