@@ -20,8 +20,12 @@ if(PROJECT_IS_TOP_LEVEL)
   if(PTERON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     # With relative paths, every build folder and every clone shares one cache. Without the
     # sloppiness, ccache passes over whatever uses a precompiled header.
+    set(with_variables ${CMAKE_COMMAND} -E env)
+    if(CMAKE_HOST_UNIX)
+      set(with_variables env)  # CMake takes as long to start as ccache does to find an object
+    endif()
     set(CMAKE_CXX_COMPILER_LAUNCHER
-        ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+        ${with_variables} CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
         CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
         ${PTERON_CCACHE})
   endif()

@@ -155,6 +155,11 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
   PTERON_REQUIRE(inputs * groups == window.channels(), "the input has ", window.channels(),
                  " channels, and the weights are for ", inputs * groups);
 
+  // This bounds the sizes that the choices below multiply.
+  if (call.planning())
+    PTERON_RETURN_IF_ERROR(
+        call.Declare(DType::kFloat32, window.OutputShape(groups * weights.shape[1])));
+
   const bool is_plain = groups == 1 && !transposed;
   const Product product(window, weights.shape, transposed);
   const Winograd winograd(window, product.outputs);
@@ -163,8 +168,7 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
   const LineWinograd lines(window, product.outputs);
   const bool by_lines = is_plain && lines.pays() && !by_dots && !ProductWeights::AreSmall(weights);
   if (call.planning()) {
-    const Shape shape = window.OutputShape(groups * product.outputs);
-    PTERON_RETURN_IF_ERROR(call.Declare(DType::kFloat32, shape));
+    const Shape& shape = call.output().shape;
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(args.bias, args.residual, shape));
     call.DeclareProducts(product.depth);
     const ScratchSize own = by_dots ? ScratchSize{UnpackingScratch(weights)}
