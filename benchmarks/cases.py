@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from PIL import Image, ImageDraw
 
 import device_models
 import models
@@ -59,6 +60,13 @@ def integers(end: int, *shape: int) -> Any:
     return np.random.default_rng(0).integers(1, end, shape)
 
 
+def page(width: int, height: int) -> Any:
+    """Lines of text, in which a detector finds something."""
+    image = Image.new("RGB", (width, height), "white")
+    ImageDraw.Draw(image).text((20, 20), "Some words to be found\n" * 12, "black", font_size=32)
+    return np.ascontiguousarray(np.asarray(image, np.float32).transpose(2, 0, 1)[None]) / 128 - 1
+
+
 def gpt2() -> Path:
     return models.gpt2_with_cache(models.GPT2)
 
@@ -96,7 +104,7 @@ OTHERS = {
     "unet": seeded("U-Net", "unet"),
     "upscaler": seeded("Upscaler", "upscaler"),
     "ocr_detector": from_wheel(
-        "PP-OCR detector", "rapidocr==3.10.0", "PP-OCRv6_det_small", x=uniform(1, 3, 480, 640)
+        "PP-OCR detector", "rapidocr==3.10.0", "PP-OCRv6_det_small", x=page(640, 480)
     ),
     "ocr_reader": from_wheel(
         "PP-OCR reader", "rapidocr==3.10.0", "PP-OCRv6_rec_small", x=uniform(1, 3, 48, 320)

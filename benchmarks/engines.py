@@ -126,11 +126,12 @@ def measure(name: str, case: Case, options: argparse.Namespace) -> list[Line]:
             for line in lines:
                 line.contenders[title] = Contender(engine, model, line.threads, options.simd)
                 order.append(line.contenders[title])
-        race(order, inputs, options.rounds, must_agree=not case.is_random)
+        race(order, inputs, options.rounds, not case.is_random, starts_alone=name in MAIN)
         for line in lines:
-            line.second_process_bytes = second_process_bytes(
-                program, line.threads, inputs, line.ours.to_first_result
-            )
+            if line.ours.starts:
+                line.second_process_bytes = second_process_bytes(
+                    program, line.threads, inputs, line.ours.to_first_result
+                )
             if line.threads > 1 and lines[0].threads == 1:
                 line.scaling = time_ratio(lines[0].ours, line.ours)
         return lines
@@ -163,7 +164,7 @@ def report(lines: list[Line], peak: float) -> None:
         worst = min(own, key=lambda line: line.speed)
         print(f"\nAt {threads}: geometric mean {mean:.2f}, worst {worst.title}, {worst.speed}")
     rows = []
-    for line in lines:
+    for line in (each for each in lines if each.ours.starts):
         load = min(each.median("load_ms") for each in line.peers if each.engine != "executorch")
         first = min(each.to_first_result for each in line.peers)
         memory = min(each.median("private_bytes") for each in line.peers) / MIB
@@ -245,17 +246,19 @@ def main() -> None:
     )
     lines, peaks = [], []
     for name in names:
-        lines += measure(name, ALL[name], options)
-        print(
-            *(f"{each.title}: {each.speed}" for each in lines[-len(options.threads) :]),
-            sep="\n",
-            file=sys.stderr,
-        )
+        try:
+            measured = measure(name, ALL[name], options)
+        except (RuntimeError, AssertionError) as error:
+            print(f"{name} failed: {error}", file=sys.stderr)
+            continue
+        print(measured[0].title, *(each.speed for each in measured), file=sys.stderr, flush=True)
+        lines += measured
         # A busy host lowers any one reading.
         peaks += [float(output_of(PROGRAM.with_name("pteron_peak"))) for _ in range(3)]
     report(lines, max(peaks))
     if options.chart:
         draw(lines, options.chart)
+    sys.exit(len(lines) != len(names) * len(options.threads))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def main() -> None:
                     Contender("pteron", theirs, threads),
                     Contender("pteron", lifted, threads),
                 ]
-                race(contenders, inputs, 3)
+                race(contenders, inputs, 2, starts_alone=False)
                 running.append(
                     [
                         case.title,

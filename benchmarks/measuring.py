@@ -25,6 +25,11 @@ def output_of(*command: Any) -> str:
     return result.stdout
 
 
+def keep_to_one_core(process: int = 0) -> None:
+    """Each virtual core has neighbours of its own, and so a speed of its own."""
+    os.sched_setaffinity(process, [max(os.sched_getaffinity(0))])
+
+
 def convert(source: Path, target: Path, *flags: Any) -> Path:
     output_of(PROGRAM, "convert", source, "-o", target, *flags)
     return target

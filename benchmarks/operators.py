@@ -6,7 +6,6 @@ to do its products at the peak. It does not count the arithmetic of functions su
 
 import argparse
 import json
-import os
 import re
 import tempfile
 import timeit
@@ -17,7 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from measuring import CACHE, PROGRAM, convert, output_of, print_table, save_inputs
+from measuring import CACHE, PROGRAM, convert, keep_to_one_core, output_of, print_table, save_inputs
 
 TYPES = {"f": "float32", "h": "float16", "i": "int32", "l": "int64", "u": "uint8", "b": "bool"}
 BLOCK = "[8,128,64]"
@@ -150,7 +149,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="only the calls that contain this")
     parser.add_argument("--simd", default="", help="the instruction set that Pteron is held to")
     options = parser.parse_args()
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    keep_to_one_core()
     peak = float(output_of(PROGRAM.with_name("pteron_peak")))
     rows: list[list[Any]] = []
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:

@@ -59,7 +59,7 @@ def real_models(folder: Path) -> None:
             both = [
                 Contender("pteron", each, threads) for each in (from_onnx, folder / "native.pte")
             ]
-            race(both, save_inputs(case.inputs(), folder), 3)
+            race(both, save_inputs(case.inputs(), folder), 3, starts_alone=False)
             running.append([case.title, threads, both[0].steady, both[1].steady, time_ratio(*both)])
     print_table(
         "Steady time.", ["Model", "Threads", "From ONNX, ms", "From .pt2, ms", "Speed"], running

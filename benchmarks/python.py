@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pteron
-from measuring import FOLDER, print_table, save_inputs
+from measuring import FOLDER, keep_to_one_core, print_table, save_inputs
 from race import Contender, Process
 
 DIGITS = FOLDER.parent / "examples/digits/digits.onnx"
@@ -109,6 +109,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         # The processes are forked before PyTorch has started any thread.
         scaled = scaling(Path(name), flags.turns, summary)
+        keep_to_one_core()
         print_table(
             "A call in C++, and what Python adds, in µs",
             ["Model", "C++", "`Session.run`", "`InferenceSession.run`", "`Session.run`, PyTorch"],

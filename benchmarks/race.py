@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from measuring import FOLDER, PROGRAM
+from measuring import FOLDER, PROGRAM, keep_to_one_core
 
 RUNNER = PROGRAM.with_name("pteron_runner")
 PLUGIN_RUNNER = PROGRAM.with_name("pteron_plugin_runner")
@@ -135,34 +135,40 @@ def take_turns(contenders: list[Contender], processes: list[Process]) -> None:
 
 
 def race(
-    contenders: list[Contender], inputs: list[Path], rounds: int, must_agree: bool = True
+    contenders: list[Contender],
+    inputs: list[Path],
+    rounds: int,
+    must_agree: bool = True,
+    starts_alone: bool = True,
 ) -> None:
     """Checks that the first outputs agree, unless the models are random or differ in rounding.
 
-    A round starts each contender twice: alone, for its load and memory, and then to take turns.
+    For a fair load and memory, a round starts each contender alone, and then again to take turns.
     """
     # Files that were just written would otherwise take a core while they go to disk.
     os.sync()
     output = inputs[0].with_name("output.bin")
-    expected = None
+    outputs = []
+
+    def start(contender: Contender, cleanup: ExitStack) -> Process:
+        process = Process(contender.command(output, inputs), cleanup)
+        outputs.append(np.fromfile(output, np.float32).reshape(process.start.pop("shape")))
+        output.unlink()
+        if must_agree:
+            tolerance = 1e-4 * np.abs(outputs[0]).max()
+            np.testing.assert_allclose(
+                outputs[-1], outputs[0], 0, tolerance, err_msg=str(contender)
+            )
+        del outputs[1:]
+        return process
+
     for _ in range(rounds):
-        for contender in contenders:
+        for contender in contenders if starts_alone else []:
             with ExitStack() as cleanup:
-                start = Process(contender.command(output, inputs), cleanup).start
-            actual = np.fromfile(output, np.float32).reshape(start.pop("shape"))
-            contender.starts.append(start)
-            output.unlink()
-            expected = actual if expected is None else expected
-            if must_agree:
-                np.testing.assert_allclose(
-                    actual, expected, 0, 1e-4 * np.abs(expected).max(), err_msg=str(contender)
-                )
+                contender.starts.append(start(contender, cleanup).start)
         with ExitStack() as cleanup:
-            processes = [
-                Process(each.command(Path(os.devnull), inputs), cleanup) for each in contenders
-            ]
+            processes = [start(each, cleanup) for each in contenders]
             for contender, process in zip(contenders, processes, strict=True):
-                # Each virtual core has neighbours of its own, and so a speed of its own.
                 if contender.threads == 1:
-                    os.sched_setaffinity(process.child.pid, [max(os.sched_getaffinity(0))])
+                    keep_to_one_core(process.child.pid)
             take_turns(contenders, processes)
