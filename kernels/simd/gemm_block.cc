@@ -343,8 +343,8 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
     const int64_t rest = block.columns - strip.column;
     const int64_t widest = WidestStrip(block.rows) * kLanes;
     int64_t columns = rest >= widest ? widest : std::min(rest, kTileVectors * kLanes);
-    if (columns > kLanes && columns <= kLanes + kMostPairedColumns && depth >= kLeastDepthToSplit)
-      columns = kLanes;
+    if (columns <= kLanes + kMostPairedColumns && depth >= kLeastDepthToSplit)
+      columns = std::min(columns, kLanes);
     const Tiling tiling(block, weights.step_bytes(), columns <= kLanes);
     strip.columns = columns;
     for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {

@@ -48,7 +48,7 @@ void KeepExtremes(const float* in, int64_t rows, int64_t stride, int64_t columns
     for (int64_t c = 0; c < count; ++c) {
       const double x = extremes[c];
       const double best = totals[first + c];
-      totals[first + c] = (kSign * x > kSign * best) | (x != x) ? x : best;
+      totals[first + c] = kSign * x > kSign * best || std::isnan(x) ? x : best;
     }
   }
 }

@@ -142,11 +142,14 @@ HWY_INLINE Vec ExpOfNegative(Vec x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(fraction, PowerOfTwo(n)));
 }
 
+// Where two NaNs meet, the compiler's order of operands picks one, and that order differs between
+// the copies of a loop. So the activations never let a NaN meet itself with the other sign.
+
 // Gives 0 below e^-80.
 HWY_INLINE Vec Sigmoid(Vec x) {
   // In this sum, the lowest bits are the biased exponent.
   const Vec shift = Splat(0x1.8p23F + 127);
-  const Vec cut = ClampTo(hn::Neg(x), Splat(-80), Splat(80));
+  const Vec cut = ClampTo(hn::Sub(Splat(0), x), Splat(-80), Splat(80));
   const Vec shifted = hn::MulAdd(cut, Splat(1.442695041F), shift);
   const Vec scale =
       hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
@@ -182,8 +185,10 @@ HWY_INLINE Vec Erf(Vec x) {
 }
 
 HWY_INLINE Vec Gelu(Vec x) {
-  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(hn::Abs(x), Splat(0.7071067812F))));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+  const Vec a = hn::Abs(x);
+  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(a, Splat(0.7071067812F))));
+  const Vec gate = hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail));
+  return hn::CopySign(hn::Mul(a, gate), x);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).

@@ -250,7 +250,7 @@ def test_each_step_of_a_profile_lands_on_its_node(backend, tmp_path):
     model = parse_model(
         "g (float[2, 8] x) => (float[2, 8] y) { a = Exp(x) b = Atan(a) c = Exp(b) y = Tanh(c) }"
     )
-    program = convert(model, tmp_path, "--backend", backend)
+    program = convert(model, tmp_path, "--backend", backend, "--no-optimize")
     profile = profiled(program, tmp_path)
     measured = json.loads(profile.read_text())
     for index, step in enumerate(measured["profile"]):

@@ -149,9 +149,10 @@ def test_a_bias_that_is_added_to_the_integers(bias_shape, tmp_path):
     inputs = {"x": normal(1, 100, 8)}
     weights = {"w": integers(np.uint8, 6, 100, 3), "sw": np.float32(0.01), "zw": np.uint8(120)}
     program = check(model_of(body, inputs, bias=normal(6), **weights), inputs, tmp_path)
-    listing = pteron("dump", program)
+    listing = pteron("dump", program, "--instructions")
     assert "pteron::integer_convolution" in listing and "pteron::convolution" not in listing
-    assert ("aten::add" in listing) == (bias_shape == "1, 1, 6")
+    adds_later = "float32[1, 6, 6] = pteron::chain" in listing
+    assert "aten::add" not in listing and adds_later == (bias_shape == "1, 1, 6")
 
 
 def packed(values, bits):

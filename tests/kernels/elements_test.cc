@@ -1,6 +1,7 @@
 // Elementwise rows, casts, broadcasts and chains against plain loops.
 #include "kernels/simd/elements.h"
 
+#include <bit>
 #include <cfloat>
 #include <cmath>
 
@@ -95,6 +96,18 @@ TEST_P(Elements, EachOperationMatchesTheCLibrary) {
       const float least = op == Op::kSin || op == Op::kCos ? 1e-3F : FLT_MIN;
       ASSERT_NEAR(out[i], expected, tolerance * std::max(std::fabs(expected), least))
           << "operation " << code << " of " << x[i] << ", " << y[i];
+    }
+  }
+}
+
+TEST_P(Elements, AnActivationOfNanHasTheSameBitsWhereverItFalls) {
+  for (int kind = 0; kind <= static_cast<int>(Activation::Kind::kTanh); ++kind) {
+    for (const float nan : {NAN, -NAN}) {
+      std::vector<float> values(150, nan);
+      simd::Activate({static_cast<Activation::Kind>(kind), 0.25F, 0.5F}, values.data(),
+                     values.data(), 150);
+      for (const float value : values)
+        ASSERT_EQ(std::bit_cast<uint32_t>(value), std::bit_cast<uint32_t>(values[0])) << kind;
     }
   }
 }

@@ -10,7 +10,7 @@
 namespace pteron::kernels {
 
 template <typename T>
-constexpr DType kTypeOf = std::is_same_v<T, float> ? DType::kFloat32 : DType::kUInt8;
+constexpr DType kTypeOf = std::is_same_v<T, uint8_t> ? DType::kUInt8 : kDTypeOf<T>;
 
 template <typename T>
 Owned<T>::Owned(const Shape& shape, std::vector<T> elements)

@@ -11,7 +11,7 @@
 
 namespace pteron::kernels {
 
-// Owns its elements, which are float or uint8_t.
+// Owns its elements, which are float or uint8_t, or in a result also int64_t.
 template <typename T>
 struct Owned {
   Owned(const Shape& shape, std::vector<T> elements);
