@@ -30,7 +30,7 @@ struct Indexing {
     PTERON_EXPECT(first != order.end(), "it has no index");
     if (std::none_of(std::find_if_not(first, order.end(), is_indexed), order.end(), is_indexed))
       return;
-    std::ranges::stable_partition(order, is_indexed);
+    std::stable_partition(order.begin(), order.end(), is_indexed);
     std::erase(indices, Value());
     x = Permute(x, order);
   }
