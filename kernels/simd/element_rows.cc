@@ -42,7 +42,12 @@ HWY_NOINLINE Vec EachLane(Vec x, float (*function)(float)) {
   return hn::LoadU(kFloats, lanes);
 }
 
-// Highway's functions hold only within a range. The C library takes the rare lanes outside it.
+// Highway's functions hold only within a range, and are undefined for NaN.
+HWY_INLINE Vec Within(Vec x, float low, float high) {
+  return hn::IfThenElse(hn::Ge(x, Splat(low)), hn::Min(x, Splat(high)), Splat(low));
+}
+
+// The C library takes the rare lanes outside the range.
 HWY_INLINE Vec Mended(Vec result, Vec x, int64_t lanes, float low, float high,
                       float (*exact)(float)) {
   const Mask inside = hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high)));
@@ -59,9 +64,9 @@ HWY_INLINE Vec Mended(Vec result, Vec x, int64_t lanes, float low, float high,
     [[maybe_unused]] const Vec z = LoadUpTo(third + i, lanes);     \
     StoreUpTo(expression, out + i, lanes);                         \
   })
-#define PTERON_MAP_WITHIN(low, high, function, exact)                                          \
-  PTERON_MAP(Mended(hn::function(kFloats, ClampTo(x, Splat(low), Splat(high))), x, lanes, low, \
-                    high, [](float lane) { return std::exact(lane); }))
+#define PTERON_MAP_WITHIN(low, high, function, exact)                                 \
+  PTERON_MAP(Mended(hn::function(kFloats, Within(x, low, high)), x, lanes, low, high, \
+                    [](float lane) { return std::exact(lane); }))
 
 void MapFloatRow(ElementOp op, const float* const* in, float* out, int64_t count) {
   constexpr float kLargestAngle = 39000;
@@ -157,8 +162,8 @@ void EluRow(const float* in, float alpha, float scale, float input_scale, float*
     const Vec x = LoadUpTo(in + i, lanes);
     const Mask is_positive = hn::Gt(x, Splat(0));
     const Vec power = hn::IfThenZeroElse(is_positive, hn::Mul(x, Splat(input_scale)));
-    const Vec curve = Mended(hn::Expm1(kFloats, ClampTo(power, Splat(-80), Splat(80))), power,
-                             lanes, -FLT_MAX, 80, [](float lane) { return std::expm1(lane); });
+    const Vec curve = Mended(hn::Expm1(kFloats, Within(power, -80, 80)), power, lanes, -FLT_MAX, 80,
+                             [](float lane) { return std::expm1(lane); });
     StoreUpTo(hn::Mul(Splat(scale), hn::IfThenElse(is_positive, x, hn::Mul(Splat(alpha), curve))),
               out + i, lanes);
   });
