@@ -93,7 +93,7 @@ def peers_of(
     peers = {"ORT": ("onnxruntime", source)}
     if name in MAIN:
         peers["ORT best"] = ("onnxruntime", best_form(source, folder))
-    if options.quick:
+    if options.quick or not ALL[name].races_stock:
         return peers
     has_recipe = name in stock_models.RECIPES
     stock = stock_models.exported(name, True) if has_recipe else for_stock(source, arrays, folder)
