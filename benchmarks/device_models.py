@@ -86,16 +86,11 @@ SEEDED: dict[str, tuple[Callable[[], nn.Module], int]] = {
 }
 
 
-def seeded_module(name: str) -> tuple[nn.Module, Any]:
-    """With an input."""
-    make, side = SEEDED[name]
-    torch.manual_seed(0)
-    return with_settled_norms(make(), torch.rand(4, 3, side, side)), torch.rand(1, 3, side, side)
-
-
 def seeded(name: str) -> Path:
     def recipe() -> Any:
-        module, image = seeded_module(name)
-        return module, {"image": image}, ["result"], {}
+        make, side = SEEDED[name]
+        torch.manual_seed(0)
+        module = with_settled_norms(make(), torch.rand(4, 3, side, side))
+        return module, {"image": torch.rand(1, 3, side, side)}, ["result"], {}
 
     return export(name, False, recipe)

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 
 import stock_models
-from cases import ALL, MAIN, Case
+from cases import ALL, MAIN, OTHERS, Case
 from measuring import (
     MIB,
     PROGRAM,
@@ -239,11 +239,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)
-    names = (
-        [name for name in ALL if name not in MAIN]
-        if options.models == ["others"]
-        else options.models
-    )
+    names = list(OTHERS) if options.models == ["others"] else options.models
     lines, peaks = [], []
     for name in names:
         try:

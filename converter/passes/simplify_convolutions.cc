@@ -5,6 +5,7 @@
 //
 // A convolution whose groups each have one input is a depthwise one of repeated channels.
 #include "base/arithmetic.h"
+#include "converter/graph/index_ops.h"
 #include "converter/graph/integer_ops.h"
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
@@ -81,11 +82,8 @@ bool HasOneInputPerGroup(const Dense& dense) {
 
 Value AsDepthwise(const Dense& dense, const Type& result) {
   const Expr channels = result.dims.back();
-  const Value repeated =
-      Expand(Unsqueeze(dense.input, {-1}), Joined({dense.input.dims(), {dense.weights.dim(1)}}));
   return Emit(native::kDepthwiseConvolution,
-              {.input = View(repeated, Joined({Part(dense.input.dims(), 0, dense.input.rank() - 1),
-                                               {channels}})),
+              {.input = RepeatEach(dense.input, -1, dense.weights.dim(1)),
                .weights = Transpose(View(dense.weights, {channels, dense.weights.dim(2)})),
                .bias = dense.bias,
                .residual = dense.residual,
