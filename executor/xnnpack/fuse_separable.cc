@@ -1,5 +1,6 @@
 #include "executor/xnnpack/fuse_separable.h"
 
+#include "executor/xnnpack/prepare_weights.h"
 #include "kernels/simd/simd.h"
 #include "plan/xnnpack/plan_builder.h"
 
@@ -25,15 +26,7 @@ bool AllAre(const Plan::Argument& list, int64_t value) {
 
 class Fusion {
  public:
-  explicit Fusion(const Plan& plan) : plan_(plan), uses_(plan.tensors.size()) {
-    for (const uint32_t output : plan.blocks[0].outputs) ++uses_[output];
-    for (const Step& step : plan.blocks[0].steps) {
-      for (const Plan::Argument& argument : step.arguments) {
-        if (!argument.holds_tensors()) continue;
-        for (const int64_t input : argument.integers) ++uses_[input];
-      }
-    }
-  }
+  explicit Fusion(const Plan& plan) : plan_(plan), uses_(CountUses(plan)) {}
 
   bool IsFilter(const Step& step) const {
     if (*step.kernel != native::kDepthwiseConvolution) return false;

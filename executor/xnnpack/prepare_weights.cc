@@ -16,14 +16,19 @@ namespace {
 // limits.
 constexpr int64_t kMostGrowth = 8;
 
+std::vector<int64_t> InputsOf(const Plan::Step& step) {
+  std::vector<int64_t> inputs;
+  for (const Plan::Argument& argument : step.arguments) {
+    if (argument.holds_tensors())
+      inputs.insert(inputs.end(), argument.integers.begin(), argument.integers.end());
+  }
+  return inputs;
+}
+
 class Preparation {
  public:
-  Preparation(Plan& plan, const Team& team) : plan_(plan), team_(team), uses_(plan.tensors.size()) {
+  Preparation(Plan& plan, const Team& team) : plan_(plan), team_(team), uses_(CountUses(plan)) {
     for (const Plan::Tensor& tensor : plan.tensors) tensors_.push_back(BlankTensor(tensor));
-    for (const uint32_t output : plan.blocks[0].outputs) ++uses_[output];
-    for (const Plan::Step& step : plan.blocks[0].steps) {
-      for (const int64_t input : InputsOf(step)) ++uses_[input];
-    }
   }
 
   absl::Status Run() {
@@ -38,15 +43,6 @@ class Preparation {
   }
 
  private:
-  static std::vector<int64_t> InputsOf(const Plan::Step& step) {
-    std::vector<int64_t> inputs;
-    for (const Plan::Argument& argument : step.arguments) {
-      if (argument.holds_tensors())
-        inputs.insert(inputs.end(), argument.integers.begin(), argument.integers.end());
-    }
-    return inputs;
-  }
-
   void Release(int64_t tensor) {
     if (--uses_[tensor] == 0) plan_.tensors[tensor].owner.reset();
   }
@@ -132,6 +128,15 @@ class Preparation {
 };
 
 }  // namespace
+
+std::vector<int> CountUses(const Plan& plan) {
+  std::vector<int> uses(plan.tensors.size());
+  for (const uint32_t output : plan.blocks[0].outputs) ++uses[output];
+  for (const Plan::Step& step : plan.blocks[0].steps) {
+    for (const int64_t input : InputsOf(step)) ++uses[input];
+  }
+  return uses;
+}
 
 absl::Status PrepareWeights(Plan& plan, const Team& team) { return Preparation(plan, team).Run(); }
 

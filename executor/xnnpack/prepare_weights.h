@@ -14,4 +14,7 @@ absl::Status PackIntegers(const xnnpack::IntegerWeights& weights, Plan& plan, co
 // plan owns the results.
 absl::Status PrepareWeights(Plan& plan, const Team& team);
 
+// For each tensor of a plan with one block: how often a step or the outputs take it.
+std::vector<int> CountUses(const Plan& plan);
+
 }  // namespace pteron
