@@ -11,8 +11,8 @@
 
 #include "base/pages.h"
 #include "base/status.h"
-#include "cord/interrupts.h"
-#include "cord/replacement.h"
+#include "cord/os/interrupts.h"
+#include "cord/os/replacement.h"
 
 namespace pteron {
 namespace {

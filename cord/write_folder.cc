@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "cord/atomic_file.h"
-#include "cord/interrupts.h"
+#include "cord/os/interrupts.h"
 
 namespace pteron {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "converter/core/output.h"
 #include "cord/atomic_file.h"
-#include "cord/replacement.h"
+#include "cord/os/replacement.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inspect_reports.h"
 #include "tools/cli/terminal.h"

@@ -1,6 +1,6 @@
 #include "base/status.h"
 #include "converter/core/output.h"
-#include "cord/interrupts.h"
+#include "cord/os/interrupts.h"
 #include "pteron/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/expectations.h"

@@ -1,4 +1,4 @@
-#include "cord/interrupts.h"
+#include "cord/os/interrupts.h"
 
 #include <algorithm>
 

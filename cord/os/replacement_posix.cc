@@ -1,4 +1,4 @@
-#include "cord/replacement.h"
+#include "cord/os/replacement.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
