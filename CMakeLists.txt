@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(pteron VERSION 0.1.0 DESCRIPTION "A toolchain for ExecuTorch model files" LANGUAGES CXX)
+project(pteron VERSION 0.2.0 DESCRIPTION "A toolchain for ExecuTorch model files" LANGUAGES CXX)
 
 option(PTERON_BUILD_CONVERTER "Build pteron::converter" ON)
 option(PTERON_BUILD_PROGRAM "Build the pteron program, which needs the converter"
@@ -7,8 +7,15 @@ option(PTERON_BUILD_PROGRAM "Build the pteron program, which needs the converter
 option(PTERON_BUILD_PLUGIN "Build pteron::executorch, which needs stock ExecuTorch" OFF)
 option(PTERON_BUILD_TESTS "Build the tests, the examples and the microbenchmarks" OFF)
 option(PTERON_BUILD_PYTHON "Build the Python module, which needs the program" OFF)
+option(PTERON_BUILD_JAVA "Build the JNI library and pteron.jar" OFF)
+set(PTERON_KERNELS "" CACHE FILEPATH "A list from 'pteron kernels': the runtime gets only these")
 option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+# The converter folds constants with any of the kernels.
+if(PTERON_KERNELS)
+  set(PTERON_BUILD_CONVERTER OFF)
+endif()
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -31,7 +38,13 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+if(PTERON_BUILD_TESTS)
+  enable_language(C)
+  enable_testing()
+endif()
+
 include(GNUInstallDirs)
+include(cmake/platform.cmake)
 include(third_party/dependencies.cmake)
 include(cmake/targets.cmake)
 
@@ -43,6 +56,15 @@ pteron_public_library(runtime ${runtime_folders})
 target_link_libraries(pteron_runtime_library
   PUBLIC absl::status absl::statusor absl::function_ref
   PRIVATE hwy::hwy Threads::Threads)
+# Only the linker can drop what no listed kernel calls.
+if(PTERON_KERNELS)
+  target_link_options(pteron_runtime_library PUBLIC
+    $<IF:$<BOOL:${APPLE}>,LINKER:-dead_strip,LINKER:--gc-sections>)
+  if(PROJECT_IS_TOP_LEVEL)
+    add_executable(pteron_small_app EXCLUDE_FROM_ALL examples/classify.cc)
+    target_link_libraries(pteron_small_app PRIVATE pteron::runtime)
+  endif()
+endif()
 
 if(PTERON_BUILD_CONVERTER)
   set(converter_folders cord serializer converter)
@@ -66,14 +88,23 @@ if(PTERON_BUILD_PYTHON)
   add_subdirectory(bindings/python)
 endif()
 
+if(EMSCRIPTEN AND PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bindings/js)
+endif()
+
+if(PTERON_BUILD_JAVA)
+  add_subdirectory(bindings/java)
+endif()
+
 if(PTERON_INSTALL)
   include(cmake/install.cmake)
 endif()
 
 if(PTERON_BUILD_TESTS)
-  enable_language(C)
-  enable_testing()
+  add_link_options(${PTERON_PROGRAM_LINK_OPTIONS})
   add_subdirectory(tests)
   add_subdirectory(examples)
-  add_subdirectory(benchmarks)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(benchmarks)
+  endif()
 endif()

@@ -1,15 +1,11 @@
 #include "base/mapped_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 
 #include "absl/functional/function_ref.h"
+#include "base/os/files.h"
+#include "base/os/memory.h"
 #include "base/pages.h"
 #include "base/status.h"
 
@@ -19,21 +15,17 @@ namespace {
 // What ExecuTorch asks of a program's buffer. Files align their contents to at least this.
 constexpr size_t kStartAlignment = 16;
 
-size_t PageSize() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
-
-absl::StatusOr<SharedBytes> Fill(uint64_t size, absl::FunctionRef<absl::Status(std::byte*)> fill) {
+absl::StatusOr<SharedBytes> Fill(size_t size, absl::FunctionRef<absl::Status(std::byte*)> fill) {
   auto pages = std::make_shared<Pages>();
   PTERON_RETURN_IF_ERROR(pages->Reserve(static_cast<int64_t>(size)));
   PTERON_RETURN_IF_ERROR(fill(pages->data()));
   return SharedBytes{{pages->data(), size}, pages};
 }
 
-absl::StatusOr<SharedBytes> ReadRange(int descriptor, uint64_t offset, uint64_t size) {
+absl::StatusOr<SharedBytes> ReadRange(int descriptor, uint64_t offset, size_t size) {
   return Fill(size, [&](std::byte* out) {
-    for (uint64_t done = 0; done < size;) {
-      const ssize_t count =
-          pread(descriptor, out + done, size - done, static_cast<off_t>(offset + done));
-      if (count < 0 && errno == EINTR) continue;
+    for (size_t done = 0; done < size;) {
+      const int64_t count = os::ReadAt(descriptor, offset + done, {out + done, size - done});
       if (count < 0) return SystemError(errno, "cannot read");
       PTERON_REQUIRE(count > 0, "the file shrank while it was being read");
       done += count;
@@ -42,49 +34,33 @@ absl::StatusOr<SharedBytes> ReadRange(int descriptor, uint64_t offset, uint64_t 
   });
 }
 
-absl::StatusOr<SharedBytes> MapRange(int descriptor, uint64_t offset, uint64_t size) {
-  const uint64_t lead = offset % PageSize();
-  const size_t length = lead + size;
-  const auto map = [&](int sharing) {
-    return mmap(nullptr, length, PROT_READ, sharing, descriptor, static_cast<off_t>(offset - lead));
-  };
-  const auto is_unsupported = [](void* result) {
-    return result == MAP_FAILED &&
-           (errno == ENODEV || errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP);
-  };
-  void* address = map(MAP_SHARED);
-  // FUSE with direct I/O maps only privately, which still shares pages that are never written.
-  if (is_unsupported(address)) address = map(MAP_PRIVATE);
-  if (is_unsupported(address)) return ReadRange(descriptor, offset, size);
-  if (address == MAP_FAILED) return SystemError(errno, "cannot map");
-  PreferHugePages(address, length);
-  return SharedBytes{
-      {static_cast<const std::byte*>(address) + lead, size},
-      std::shared_ptr<void>(address, [length](void* start) { munmap(start, length); })};
+absl::StatusOr<SharedBytes> MapRange(int descriptor, uint64_t offset, size_t size) {
+  PTERON_ASSIGN_OR_RETURN(const auto start, os::MapToRead(descriptor, offset, size));
+  if (start == nullptr) return ReadRange(descriptor, offset, size);
+  return SharedBytes{{start.get(), size}, start};
 }
 
 absl::StatusOr<SharedBytes> FromDescriptor(int descriptor, const Source& source, LoadMode mode) {
-  struct stat info {};
-  if (fstat(descriptor, &info) != 0) return SystemError(errno, "cannot read");
-  PTERON_REQUIRE(!S_ISDIR(info.st_mode), "is a directory, not a file");
-  PTERON_REQUIRE(S_ISREG(info.st_mode), "is not a regular file, so it cannot be mapped");
-  const auto file_size = static_cast<uint64_t>(info.st_size);
-  PTERON_REQUIRE(RangeFits(source.offset, source.length.value_or(0), file_size), "the range of ",
+  const std::optional<os::FileInfo> info = os::InfoOf(descriptor);
+  if (!info) return SystemError(errno, "cannot read");
+  PTERON_REQUIRE(!info->is_folder, "is a directory, not a file");
+  PTERON_REQUIRE(info->is_regular, "is not a regular file, so it cannot be mapped");
+  PTERON_REQUIRE(RangeFits(source.offset, source.length.value_or(0), info->size), "the range of ",
                  source.length.value_or(0), " bytes at ", source.offset,
-                 " lies outside the file, which has ", file_size);
-  const uint64_t size = source.length.value_or(file_size - source.offset);
+                 " lies outside the file, which has ", info->size);
+  const uint64_t size = source.length.value_or(info->size - source.offset);
   PTERON_REQUIRE(size > 0, "the file is empty");
+  PTERON_RETURN_IF_ERROR(CheckAddressable(size));
   return mode == LoadMode::kRead || source.offset % kStartAlignment != 0
              ? ReadRange(descriptor, source.offset, size)
              : MapRange(descriptor, source.offset, size);
 }
 
 absl::StatusOr<SharedBytes> FromPath(const Source& source, LoadMode mode) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const int descriptor = open(source.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const int descriptor = os::OpenToRead(source.path);
   if (descriptor < 0) return SystemError(errno, "cannot open");
   absl::StatusOr<SharedBytes> bytes = FromDescriptor(descriptor, source, mode);
-  close(descriptor);
+  os::Close(descriptor);
   return bytes;
 }
 
@@ -95,10 +71,8 @@ absl::StatusOr<SharedBytes> FromMemory(const Source& source, LoadMode mode) {
 }
 
 void Prefetch(Bytes bytes) {
-  const size_t page = PageSize();
-  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % page;
-  posix_madvise(const_cast<std::byte*>(bytes.data()) - lead, lead + bytes.size(),
-                POSIX_MADV_WILLNEED);
+  os::ExpectUse(bytes);
+  const size_t page = os::PageSize();
   const volatile std::byte* const start = bytes.data();
   for (size_t at = 0; at < bytes.size(); at += page)
     [[maybe_unused]] const std::byte touched = start[at];
@@ -106,18 +80,9 @@ void Prefetch(Bytes bytes) {
 
 absl::StatusOr<SharedBytes> Lock(const SharedBytes& shared) {
   const Bytes bytes = shared.bytes;
-  if (mlock(bytes.data(), bytes.size()) != 0) {
-    const int error = errno;
-    rlimit limit{};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return SystemError(
-        error,
-        Text("cannot lock ", HumanBytes(bytes.size()), " with RLIMIT_MEMLOCK (ulimit -l) at ",
-             limit.rlim_cur == RLIM_INFINITY ? "unlimited" : HumanBytes(limit.rlim_cur)));
-  }
-  return SharedBytes{bytes, std::shared_ptr<const void>(bytes.data(), [shared](const void* start) {
-                       munlock(start, shared.bytes.size());
-                     })};
+  PTERON_RETURN_IF_ERROR(os::Lock(bytes));
+  return SharedBytes{bytes, std::shared_ptr<const void>(
+                                bytes.data(), [shared](const void*) { os::Unlock(shared.bytes); })};
 }
 
 absl::StatusOr<SharedBytes> Load(const Source& source, LoadMode mode) {

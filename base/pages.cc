@@ -1,13 +1,11 @@
 #include "base/pages.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/os/memory.h"
 #include "base/status.h"
 
 // The address sanitizer watches only the heap unless it is told where a mapping's use ends.
@@ -21,37 +19,28 @@
 namespace pteron {
 namespace {
 
-int64_t PageSize() { return sysconf(_SC_PAGESIZE); }
-
-void* MapZeros(int64_t size) {
-  return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-// A larger mapping with the same bytes, in place of the old one, if there is one.
-void* Remap(void* old, int64_t old_size, int64_t size) {
-  if (old == nullptr) return MapZeros(size);
-#ifdef MREMAP_MAYMOVE
-  return mremap(old, old_size, size, MREMAP_MAYMOVE);
-#else
-  void* address = MapZeros(size);
-  if (address == MAP_FAILED) return address;
-  std::memcpy(address, old, old_size);
-  munmap(old, old_size);
-  return address;
-#endif
-}
-
-absl::Status CannotAllocate(int64_t size) {
+absl::StatusOr<std::byte*> MapZeros(int64_t size) {
+  PTERON_RETURN_IF_ERROR(CheckAddressable(size));
+  if (std::byte* const address = os::MapZeros(size)) return address;
   const int error = errno;
   return SystemError(error, Text("cannot allocate ", HumanBytes(size)));
 }
 
+int64_t WholePages(int64_t size) { return RoundUp(size, static_cast<int64_t>(os::PageSize())); }
+
 }  // namespace
+
+absl::Status CheckAddressable(uint64_t size) {
+  if (size <= os::kLargestBlock) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Text(HumanBytes(size), " is too large for a ",
+                                           8 * sizeof(void*), "-bit process, whose limit is ",
+                                           HumanBytes(os::kLargestBlock)));
+}
 
 Pages::~Pages() {
   if (data_ == nullptr) return;
   ASAN_UNPOISON_MEMORY_REGION(data_, size_);
-  munmap(data_, size_);
+  os::UnmapZeros(data_, size_);
 }
 
 int64_t Pages::SizeAfterReserve(int64_t size, int64_t keep) const {
@@ -67,12 +56,11 @@ absl::Status Pages::Reserve(int64_t wanted, int64_t keep) {
     wanted_ = std::max(wanted_, wanted);
     return absl::OkStatus();
   }
-  void* address = MapZeros(size);
-  if (address == MAP_FAILED) return CannotAllocate(size);
-  PreferHugePages(address, size);
-  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(address) + wanted, size - wanted);
+  PTERON_ASSIGN_OR_RETURN(std::byte* const address, MapZeros(size));
+  os::PreferHugePages(address, size);
+  ASAN_POISON_MEMORY_REGION(address + wanted, size - wanted);
   Pages grown;
-  grown.data_ = static_cast<std::byte*>(address);
+  grown.data_ = address;
   grown.size_ = size;
   grown.wanted_ = wanted;
   if (keep > 0) std::memcpy(grown.data_, data_, keep);
@@ -82,13 +70,16 @@ absl::Status Pages::Reserve(int64_t wanted, int64_t keep) {
 
 absl::Status Pages::ReserveSparse(int64_t wanted, int64_t ample) {
   if (data_ == nullptr || wanted > size_) {
-    const int64_t size = RoundUp(std::max<int64_t>(ample, 1), PageSize());
-    void* address = Remap(data_, size_, size);
-    if (address == MAP_FAILED) return CannotAllocate(size);
-#ifdef MADV_NOHUGEPAGE
-    madvise(address, size, MADV_NOHUGEPAGE);
-#endif
-    data_ = static_cast<std::byte*>(address);
+    const int64_t size = WholePages(std::max<int64_t>(ample, 1));
+    PTERON_RETURN_IF_ERROR(CheckAddressable(size));
+    std::byte* address = data_ != nullptr ? os::RemapZeros(data_, size_, size) : nullptr;
+    if (address == nullptr) {
+      PTERON_ASSIGN_OR_RETURN(address, MapZeros(size));
+      std::copy_n(data_, wanted_, address);
+      if (data_ != nullptr) os::UnmapZeros(data_, size_);
+    }
+    os::AvoidHugePages(address, size);
+    data_ = address;
     size_ = size;
   }
   wanted_ = std::max(wanted_, wanted);
@@ -98,18 +89,9 @@ absl::Status Pages::ReserveSparse(int64_t wanted, int64_t ample) {
 void Pages::ClearFrom(int64_t offset) {
   if (offset >= wanted_) return;
   int64_t end = wanted_;
-#ifdef __linux__
-  // Elsewhere, a page that is given back need not read as zeros.
-  const int64_t whole = RoundUp(offset, PageSize());
-  if (whole < end && madvise(data_ + whole, end - whole, MADV_DONTNEED) == 0) end = whole;
-#endif
+  const int64_t whole = WholePages(offset);
+  if (whole < end && os::Discard(data_ + whole, end - whole)) end = whole;
   std::memset(data_ + offset, 0, end - offset);
-}
-
-void PreferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  if (size >= kHugePageSize) madvise(address, size, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace pteron

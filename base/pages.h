@@ -31,7 +31,7 @@ class Pages {
   // For memory that is to cost only what is used of it: there are no huge pages, and all bytes stay
   // as they are. If it has to grow for `wanted`, it grows to `ample`.
   absl::Status ReserveSparse(int64_t wanted, int64_t ample);
-  // Makes the bytes from `offset` on zeros again, and gives their pages back.
+  // Makes the bytes from `offset` on zeros again, and gives their pages back where it can.
   void ClearFrom(int64_t offset);
 
   std::byte* data() const { return data_; }
@@ -45,7 +45,7 @@ class Pages {
   int64_t wanted_ = 0;
 };
 
-// Asks for huge pages where the system has them: first touch is far cheaper.
-void PreferHugePages(void* address, size_t size);
+// Fails for a size that no block of this process's memory can have.
+absl::Status CheckAddressable(uint64_t size);
 
 }  // namespace pteron

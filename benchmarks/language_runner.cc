@@ -8,7 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "base/process.h"
+#include "base/os/memory.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
 #include "converter/import/arrays/npy.h"
@@ -70,7 +70,7 @@ absl::Status Serve(std::span<const std::string> arguments) {
   PTERON_ASSIGN_OR_RETURN(const converter::Array text, converter::ReadNpy(arguments[3]));
   std::ofstream log(arguments[6], std::ios::binary);
 
-  const int64_t bytes_before = AnonymousBytes().value_or(0);
+  const int64_t bytes_before = os::AnonymousBytes().value_or(0);
   Stopwatch watch;
   PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(arguments[1]));
   PTERON_ASSIGN_OR_RETURN(Session session, Session::Create(program, {.threads = threads}));
@@ -95,7 +95,7 @@ absl::Status Serve(std::span<const std::string> arguments) {
     }
     PTERON_REQUIRE(log.flush(), "cannot write ", arguments[6]);
     std::cout << R"({"ms": [)" << absl::StrJoin(times, ",") << R"(], "private_bytes": )"
-              << AnonymousBytes().value_or(0) - bytes_before << R"(, "arena_bytes": )"
+              << os::AnonymousBytes().value_or(0) - bytes_before << R"(, "arena_bytes": )"
               << session.reserved_bytes() << "}\n"
               << std::flush;
   }

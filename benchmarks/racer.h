@@ -7,7 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "base/process.h"
+#include "base/os/memory.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
 #include "converter/import/arrays/npy.h"
@@ -52,7 +52,7 @@ inline absl::Status Race(Racer& racer, std::span<const std::string> arguments) {
   std::vector<TensorView> inputs(arrays.size());
   std::ranges::transform(arrays, inputs.begin(), &converter::Array::view);
 
-  const int64_t bytes_before = AnonymousBytes().value_or(0);
+  const int64_t bytes_before = os::AnonymousBytes().value_or(0);
   Stopwatch watch;
   PTERON_RETURN_IF_ERROR(racer.Load(arguments[0], threads, inputs));
   const double load_ms = watch.Lap();
@@ -61,7 +61,7 @@ inline absl::Status Race(Racer& racer, std::span<const std::string> arguments) {
   for (int run = 0; run < kRunsBeforeMemory; ++run) {
     PTERON_ASSIGN_OR_RETURN(output, racer.Run());
   }
-  const int64_t private_bytes = AnonymousBytes().value_or(0) - bytes_before;
+  const int64_t private_bytes = os::AnonymousBytes().value_or(0) - bytes_before;
 
   PTERON_REQUIRE(std::ofstream(arguments[2], std::ios::binary)
                      .write(static_cast<const char*>(output.data),

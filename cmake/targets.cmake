@@ -26,8 +26,10 @@ function(pteron_objects target)
   pteron_configure(${target})
   # Apps often link the static library into a shared one of their own.
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+    POSITION_INDEPENDENT_CODE ${PTERON_RELOCATABLE} VISIBILITY_INLINES_HIDDEN ON)
+  if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  endif()
 endfunction()
 
 # Parsing these would take almost half of a build. None is ours, so no edit makes them stale.

@@ -19,7 +19,8 @@ pteron_library(converter
     graph/einsum.cc graph/emit.cc graph/encoded_constant.cc graph/evaluate.cc graph/fold.cc
     graph/fold_sizes.cc graph/fourier.cc graph/graph.cc graph/index_ops.cc graph/input_options.cc
     graph/integer_ops.cc graph/math_ops.cc graph/nibbles.cc graph/parse_graph.cc
-    graph/print_graph.cc graph/recipe.cc graph/sampling_ops.cc graph/shape_ops.cc
+    graph/print_graph.cc graph/recipe.cc graph/sampling_ops.cc graph/settle_order.cc
+    graph/shape_ops.cc
     graph/stored_format.cc graph/verify.cc graph/window_ops.cc
     import/arrays/literal.cc import/arrays/npy.cc import/arrays/npz.cc
     import/onnx/context.cc import/onnx/control_flow.cc import/onnx/group_query_attention.cc
@@ -60,10 +61,14 @@ pteron_library(converter
     passes/sink_permutations.cc passes/store_caches.cc passes/use_block_products.cc
     passes/use_integers.cc passes/fuse_chains.cc passes/look_up_one_hots.cc
     passes/simplify_convolutions.cc
-    quantize/activations.cc quantize/choose_formats.cc quantize/encode.cc quantize/histogram.cc
+    quantize/activations.cc quantize/choose_formats.cc quantize/encode.cc quantize/glob.cc
+    quantize/histogram.cc
     quantize/place_grids.cc quantize/quantizer.cc quantize/scale_search.cc quantize/statistics.cc
     quantize/trial.cc quantize/weights.cc
     repack/copy_program.cc repack/repack.cc
   PRECOMPILE converter/core/hash_tables.h converter/graph/arguments.h
   PUBLIC pteron_plan pteron_serializer absl::flat_hash_map absl::flat_hash_set
   PRIVATE pteron_protozero::headers nlohmann_json::nlohmann_json pteron_zip::zip)
+# zip.h has a function and a struct of one name, and is no system header when it comes as source.
+set_source_files_properties(core/zip_archive.cc core/zip_writer.cc PROPERTIES
+  COMPILE_OPTIONS -Wno-shadow)

@@ -10,6 +10,7 @@
 #include "converter/backends/stock/backend.h"
 #include "converter/backends/stock/limits.h"
 #include "converter/expression_report.h"
+#include "converter/graph/settle_order.h"
 #include "converter/graph/verify.h"
 #include "converter/import/pte/lift.h"
 #include "converter/method_options.h"
@@ -188,6 +189,7 @@ absl::StatusOr<ConvertReport> Conversion::Write() {
 }
 
 schema::Method Conversion::MethodOf(Graph& graph, const std::string& name, bool is_main) {
+  SettleOrder(graph);
   if (is_main) KeepLastPositions(graph, options_.last_positions);
   ReportExpressions(graph, report_);
   if (!graph.states.empty()) Time("store caches", &graph, [&] { StoreStates(graph, name); });
@@ -195,6 +197,7 @@ schema::Method Conversion::MethodOf(Graph& graph, const std::string& name, bool 
   schema::Method method;
   ConvertReport::Method described;
   Time("plan and encode", &graph, [&] {
+    SettleOrder(graph);
     if (options_.backend != Backend::kNative) {
       method = StockMethodOf(graph, options_.backend, name, output_, report_);
       described = {stock::SignatureOf(method, name), FixedStatesOf(graph)};
@@ -231,7 +234,11 @@ void Conversion::RunPasses(Graph& graph, const std::string& name, bool takes_sam
         pass.run == RemoveDeadNodes || (pass.run == ChooseProducts && quantizes());
     if ((options_.optimize || is_needed) &&
         (!pass.native_only || options_.backend == Backend::kNative))
-      Time(pass.name, &graph, [&] { pass.run(graph); });
+      Time(pass.name, &graph, [&] {
+        // A chain takes its nodes in their order.
+        if (pass.run == FuseChains) SettleOrder(graph);
+        pass.run(graph);
+      });
     if (pass.run == FuseEpilogues && quantizes())
       Time("quantise", &graph, [&] { quantizer_.Quantize(graph, name, takes_samples); });
   }

@@ -1,11 +1,11 @@
 #include "pteron/convert.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "converter/conversion.h"
 #include "converter/import/weights/safetensors.h"
 #include "converter/import/weights/weight_file.h"
+#include "cord/os/paths.h"
 
 namespace pteron {
 namespace converter {
@@ -33,7 +33,7 @@ absl::StatusOr<ConvertReport> ConvertWeights(const SharedBytes& file, const std:
   ConvertReport report;
   report.tensor_count = std::ssize(weights.tensors);
   if (weights.shard_paths.empty() &&
-      std::filesystem::path(input).filename().string().find("-of-0") != std::string::npos) {
+      os::TextOf(os::PathOf(input).filename()).find("-of-0") != std::string::npos) {
     report.warnings.push_back(
         weights.name +
         ": this seems to be one shard of several; to convert them all, give their index");

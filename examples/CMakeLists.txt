@@ -9,7 +9,7 @@ function(pteron_example source library argument expected)
   target_link_libraries(${name} PRIVATE ${library})
   add_test(NAME ${name} COMMAND ${name} ${argument})
   set_tests_properties(${name} PROPERTIES
-    FIXTURES_REQUIRED digits PASS_REGULAR_EXPRESSION "^${expected}\n$")
+    FIXTURES_REQUIRED digits PASS_REGULAR_EXPRESSION "^${expected}\r?\n$")
 endfunction()
 
 pteron_example(classify.cc pteron::runtime ${model} "digit 7")

@@ -28,6 +28,24 @@ pteron_library(kernels
     native/write_cache.cc
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
+if(PTERON_KERNELS)
+  file(STRINGS ${PTERON_KERNELS} lines ENCODING UTF-8)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PTERON_KERNELS})
+  set(names)
+  foreach(line IN LISTS lines)
+    if(NOT line MATCHES "^[ \t]*([A-Za-z0-9_:.]*)[ \t]*(#.*)?$")
+      message(FATAL_ERROR "${PTERON_KERNELS}: this line is not the name of a kernel: ${line}")
+    endif()
+    string(APPEND names "${CMAKE_MATCH_1} ")
+  endforeach()
+  if(NOT names MATCHES "[^ ]")
+    message(FATAL_ERROR "${PTERON_KERNELS} names no kernel; 'pteron kernels' writes such a list")
+  endif()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/listed_kernels.h
+       CONTENT "#define PTERON_LISTED_KERNELS \" ${names}\"\n")
+else()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/listed_kernels.h CONTENT "")
+endif()
 # Register tiles need full unrolling, and the plain inner loops need the vectoriser.
 if(PTERON_SANITIZED)
   set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS PTERON_SANITIZED)

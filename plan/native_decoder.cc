@@ -95,7 +95,8 @@ class Decoder {
         missing.push_back(Quoted(name));
     }
     if (missing.empty()) return absl::OkStatus();
-    return Unsupported("it needs operators that this release of Pteron lacks: ", Join(missing));
+    return Unsupported("it needs operators that ", kernels::WhoLacksKernels(),
+                       " lacks: ", Join(missing));
   }
 
   absl::Status DecodeTensor(const native::Tensor& in, Plan::Tensor& out) const {

@@ -29,7 +29,8 @@ absl::Status CheckSupported(const schema::Method& method, const Extensions& exte
   add(MissingBackends(method, extensions), "backend");
   add(MissingOperators(method, extensions), "operator");
   if (parts.empty()) return absl::OkStatus();
-  return Unsupported("it needs what Pteron lacks: ", Join(parts, "; "));
+  return Unsupported("it needs what ", kernels::IsCutDown() ? kernels::WhoLacksKernels() : "Pteron",
+                     " lacks: ", Join(parts, "; "));
 }
 
 Dimension FixedSize(size_t size) {

@@ -5,7 +5,7 @@ foreach(name bundle native_plan program tensor_data xnnpack)
     OUTPUT ${generated_dir}/${name}_generated.h
     COMMAND ${PTERON_FLATC} --cpp --scoped-enums --reflect-types -o ${generated_dir}
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.fbs
-    DEPENDS ${name}.fbs
+    DEPENDS ${name}.fbs ${PTERON_FLATC_TARGET}
     COMMENT "Generating ${name}_generated.h")
   list(APPEND generated_headers ${generated_dir}/${name}_generated.h)
 endforeach()

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parents[1]
 # These may include anything, and nothing may include them.
-OUTSIDE = ("tests/", "benchmarks/", "examples/")
+OUTSIDE = ("tests/", "benchmarks/", "examples/", "cmake/")
 EVERYWHERE = {"include/pteron", "base"}
 
 

@@ -32,7 +32,7 @@ pteron_test(pteron_tests
   SOURCES
     compatibility_test.cc
     converter/builder_test.cc converter/encoded_constant_test.cc converter/graph_text_test.cc
-    converter/graphs.cc converter/passes_test.cc converter/quantize_test.cc
+    converter/glob_test.cc converter/graphs.cc converter/passes_test.cc converter/quantize_test.cc
     converter/passes/absorb_into_attention_test.cc converter/passes/convolutions_test.cc
     converter/passes/fuse_activations_test.cc converter/passes/fuse_attention_test.cc
     converter/passes/fuse_chains_test.cc
@@ -41,7 +41,7 @@ pteron_test(pteron_tests
     converter/passes/hoist_slices_test.cc converter/passes/permutations_test.cc
     converter/passes/small_passes_test.cc converter/passes/store_caches_test.cc
     converter/passes/use_block_products_test.cc converter/passes/use_integers_test.cc
-    cord/cord_test.cc
+    cord/cord_test.cc cord/paths_test.cc
     executor/c_api_test.cc executor/planned_graph.cc executor/program_test.cc
     executor/session_test.cc executor/state_test.cc
     fuzz/replay_test.cc
@@ -57,17 +57,27 @@ pteron_test(pteron_tests
     shape/expr_test.cc
   LIBRARIES pteron_c_api_pins pteron_fuzz_targets pteron_tools)
 pteron_test(pteron_thread_tests
-  SOURCES executor/concurrency_test.cc threadpool/linux_test.cc threadpool/pool_test.cc
+  SOURCES executor/concurrency_test.cc threadpool/pool_test.cc
   LIBRARIES pteron::runtime)
-pteron_test(pteron_posix_tests
-  SOURCES threadpool/pool_test.cc
-  LIBRARIES pteron_threadpool_posix pteron_base Threads::Threads)
-# It replaces the allocator, as the sanitizers do.
-if(NOT PTERON_SANITIZED)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_sources(pteron_thread_tests PRIVATE threadpool/linux_test.cc)
+endif()
+if(TARGET pteron_threadpool_posix)
+  pteron_test(pteron_posix_tests
+    SOURCES threadpool/pool_test.cc
+    LIBRARIES pteron_threadpool_posix pteron_base Threads::Threads)
+endif()
+# It stands in front of glibc's allocator, as the sanitizers do.
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ features.h PTERON_HAS_GLIBC)
+if(PTERON_HAS_GLIBC AND NOT PTERON_SANITIZED)
   pteron_test(pteron_allocation_tests SOURCES executor/allocation_test.cc
     LIBRARIES pteron::converter ${CMAKE_DL_LIBS})
 endif()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 add_executable(pteron_run_calls interop/run_calls.cc)
 pteron_configure(pteron_run_calls)
 target_link_libraries(pteron_run_calls PRIVATE pteron_tools)

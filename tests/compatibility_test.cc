@@ -1,8 +1,9 @@
 // What a release promises: its files still run, and code written against its API still compiles.
-#include <filesystem>
 #include <type_traits>
 
 #include "converter/import/arrays/npy.h"
+#include "converter/import/arrays/npz.h"
+#include "cord/os/paths.h"
 #include "pteron/builder.h"
 #include "pteron/c_api.h"
 #include "pteron/convert.h"
@@ -15,7 +16,7 @@
 namespace pteron::test {
 namespace {
 
-TEST(Compatibility, TheFilesOfEachReleaseGiveTheirOutputs) {
+TEST(Compatibility, TheFilesOfTheFirstReleaseGiveTheirOutputs) {
   const std::string folder = SourcePath("tests/data/0.1/");
   const converter::Array input = Must(converter::ReadNpy(folder + "input.npy"));
   for (const std::string name :
@@ -32,6 +33,46 @@ TEST(Compatibility, TheFilesOfEachReleaseGiveTheirOutputs) {
     EXPECT_THAT(FloatsOf(Must(session.Run({input.view()}))[0]),
                 testing::Pointwise(testing::FloatNear(1e-5F), FloatsOf(expected.view())));
   }
+}
+
+// Each file has its input and the output of its second run beside it, which were made on x86-64.
+class SecondRelease : public testing::Test {
+ protected:
+  void Open(const std::string& stem) {
+    OpenOptions options{.verify_checksums = true};
+    if (os::Exists(stem + ".ptd")) options.data.emplace_back(stem + ".ptd");
+    session_ = Must(Session::Create(Must(Program::Open(stem + ".pte", options))));
+    arrays_ = Must(converter::ParseNpz(Must(MapFile(stem + ".npz"))));
+  }
+  std::vector<float> Run() { return FloatsOf(Must(session().Run({arrays_.at("x").view()}))[0]); }
+  auto IsExpected() {
+    return testing::Pointwise(testing::FloatNear(1e-5F), FloatsOf(arrays_.at("y").view()));
+  }
+  Session& session() { return session_.value(); }
+
+ private:
+  std::optional<Session> session_;
+  std::map<std::string, converter::Array> arrays_;
+};
+
+TEST_F(SecondRelease, ItsFilesGiveTheirOutputs) {
+  int count = 0;
+  for (const std::string& path : FilesIn(SourcePath("tests/data/0.2"))) {
+    if (!path.ends_with(".pte")) continue;
+    SCOPED_TRACE(path);
+    Open(path.substr(0, path.size() - 4));
+    Run();
+    EXPECT_THAT(Run(), IsExpected());
+    ++count;
+  }
+  EXPECT_EQ(count, 14);
+}
+
+TEST_F(SecondRelease, ItsSavedStateIsRestored) {
+  const std::string stem = SourcePath("tests/data/0.2/cache-fp16");
+  Open(stem);
+  Must(session().state()->Restore(AsBytes(ReadAll(stem + ".state"))));
+  EXPECT_THAT(Run(), IsExpected());
 }
 
 TEST(Compatibility, ANewerNativeVersionIsRefusedByNumber) {

@@ -18,7 +18,8 @@ std::string DigitsProgram();
 
 std::string ReadAll(const std::string& path);
 void WriteAll(const std::string& path, const std::string& contents);
-// The number of entries.
+// The paths of the entries, and their number.
+std::vector<std::string> FilesIn(const std::string& folder);
 int CountFiles(const std::string& folder);
 
 // Removed with all that it holds.
@@ -64,6 +65,13 @@ std::string ErrorOf(const absl::StatusOr<T>& result) {
 
 // Whether qemu-user runs the tests. It ignores limits on address space.
 bool IsEmulated();
+
+// For fork, resource limits and the protection of pages.
+#if defined(_WIN32) || defined(__EMSCRIPTEN__)
+#define PTERON_HAS_UNIX_PROCESSES 0
+#else
+#define PTERON_HAS_UNIX_PROCESSES 1
+#endif
 
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 inline constexpr bool kSanitized = true;

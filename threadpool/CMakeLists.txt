@@ -1,16 +1,20 @@
-set(common_sources linux_cpus.cc team.cc thread_count.cc thread_pool.cc worker.cc)
-set(platform posix)
+set(common_sources team.cc thread_${PTERON_SYSTEM}.cc thread_count.cc thread_pool.cc worker.cc)
+set(platform platform_${PTERON_SYSTEM}.cc)
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
-  set(platform linux)
+  set(platform linux_cpus.cc platform_linux.cc)
+elseif(APPLE)
+  set(platform platform_apple.cc)
+elseif(EMSCRIPTEN)
+  set(platform platform_wasm.cc)
 endif()
 
 pteron_library(threadpool
-  SOURCES ${common_sources} platform_${platform}.cc
+  SOURCES ${common_sources} ${platform}
   PUBLIC pteron_base
   PRIVATE Threads::Threads)
 
 # So that the fallback is tested where it is not needed.
-if(PTERON_BUILD_TESTS)
+if(PTERON_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING AND UNIX)
   pteron_library(threadpool_posix
     SOURCES ${common_sources} platform_posix.cc
     PUBLIC pteron_base

@@ -19,6 +19,10 @@ class FloatMode {
     mode.bits_ = uint64_t{x87} << 32 | (__builtin_ia32_stmxcsr() & ~kRaisedFlags);
 #elif defined(__aarch64__)
     asm volatile("mrs %0, fpcr" : "=r"(mode.bits_));
+#elif defined(__arm__) && defined(__ARM_FP)
+    uint32_t status = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(status));
+    mode.bits_ = status & kArmControls;
 #else
     mode.bits_ = std::fegetround();
 #endif
@@ -30,6 +34,8 @@ class FloatMode {
  private:
   // The part of MXCSR that records what has happened, and decides nothing.
   static constexpr uint32_t kRaisedFlags = 0x3f;
+  // The part of FPSCR that does decide: rounding, flushing and the default NaN.
+  static constexpr uint32_t kArmControls = 0xf << 22;
 
   void Apply() const {
 #if defined(__x86_64__)
@@ -39,6 +45,11 @@ class FloatMode {
                            (__builtin_ia32_stmxcsr() & kRaisedFlags));
 #elif defined(__aarch64__)
     asm volatile("msr fpcr, %0" : : "r"(bits_) : "memory");
+#elif defined(__arm__) && defined(__ARM_FP)
+    uint32_t status = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(status));
+    status = (status & ~kArmControls) | static_cast<uint32_t>(bits_);
+    asm volatile("vmsr fpscr, %0" : : "r"(status) : "memory");
 #else
     std::fesetround(static_cast<int>(bits_));
 #endif

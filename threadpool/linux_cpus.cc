@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/process.h"
+#include "base/os/system_file.h"
 #include "base/text.h"
 
 namespace pteron::platform {
@@ -27,10 +27,10 @@ int64_t TightestQuota(const std::string& mount, std::string group, bool unified)
   if (group == "/") group.clear();
   while (true) {
     const std::string folder = mount + group;
-    limit =
-        std::min(limit, ParseQuota(unified ? ReadSystemFile(folder + "/cpu.max")
-                                           : ReadSystemFile(folder + "/cpu.cfs_quota_us") +
-                                                 ReadSystemFile(folder + "/cpu.cfs_period_us")));
+    limit = std::min(limit,
+                     ParseQuota(unified ? os::ReadSystemFile(folder + "/cpu.max")
+                                        : os::ReadSystemFile(folder + "/cpu.cfs_quota_us") +
+                                              os::ReadSystemFile(folder + "/cpu.cfs_period_us")));
     const size_t parent = group.rfind('/');
     if (parent == std::string::npos) return limit;
     group.resize(parent);
@@ -53,7 +53,7 @@ bool ListHolds(const std::string& list, int cpu) {
 
 std::optional<int> CgroupCpuQuota(const std::string& root) {
   int64_t limit = kNoQuota;
-  const std::string lines = ReadSystemFile(root + "/proc/self/cgroup");
+  const std::string lines = os::ReadSystemFile(root + "/proc/self/cgroup");
   // Each line is "<id>:<controllers>:<path>".
   for (size_t start = 0, end = 0; (end = lines.find('\n', start)) != std::string::npos;
        start = end + 1) {
@@ -72,7 +72,7 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
 
 std::optional<int> CountPerformanceCores(const std::string& root, std::span<const int> cpus) {
   // Intel lists its performance cores; Arm gives each core a capacity.
-  const std::string listed = ReadSystemFile(root + "/sys/devices/cpu_core/cpus");
+  const std::string listed = os::ReadSystemFile(root + "/sys/devices/cpu_core/cpus");
   std::vector<int64_t> speeds;
   for (const int cpu : cpus) {
     if (!listed.empty()) {
@@ -80,7 +80,7 @@ std::optional<int> CountPerformanceCores(const std::string& root, std::span<cons
       continue;
     }
     const std::string capacity =
-        ReadSystemFile(Text(root, "/sys/devices/system/cpu/cpu", cpu, "/cpu_capacity"));
+        os::ReadSystemFile(Text(root, "/sys/devices/system/cpu/cpu", cpu, "/cpu_capacity"));
     if (capacity.empty()) return std::nullopt;
     speeds.push_back(std::strtoll(capacity.c_str(), nullptr, 10));
   }

@@ -1,5 +1,5 @@
-// What the pool needs from the operating system. One source file serves Linux, and another any
-// POSIX system.
+// What the pool needs from the operating system. Each system has a platform_*.cc, and
+// platform_posix.cc serves those that have none.
 #pragma once
 
 #include <cstdint>

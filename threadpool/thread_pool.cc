@@ -12,13 +12,6 @@ namespace {
 
 using Priority = ThreadPoolOptions::Priority;
 
-// Goes up in the child of each fork. Comparing it is far cheaper than asking for the process id.
-int ForkCount() {
-  static std::atomic<int> count = 0;
-  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count.load(std::memory_order_relaxed);
-}
-
 // Each 50 levels are a factor of 20: 25 microseconds at the bottom, and 10 ms at the top.
 std::chrono::nanoseconds PollingTime(int level) {
   return std::chrono::nanoseconds(level == 0 ? 0 : std::llround(25e3 * std::pow(20, level / 50.0)));
@@ -69,11 +62,11 @@ struct ThreadPool::State {
     if (options.on_stop) options.on_stop(number);
   }
 
-  bool has_workers() const { return fork_count == ForkCount(); }
+  bool has_workers() const { return fork_count == platform::ForkCount(); }
 
   ThreadPoolOptions options;
   ThreadCount count;
-  int fork_count = ForkCount();
+  int fork_count = platform::ForkCount();
   std::atomic<bool> paused = false;
   std::atomic<bool> out_of_memory = false;  // on a worker, as it started
   std::mutex mutex;

@@ -20,7 +20,7 @@ uintptr_t LetterOf(Batch& batch) { return reinterpret_cast<uintptr_t>(&batch); }
 void RelaxCpu() {
 #if defined(__x86_64__) || defined(__i386__)
   __builtin_ia32_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7)
   asm volatile("yield");
 #endif
 }
@@ -49,7 +49,7 @@ void Batch::Drain() {
 Worker::~Worker() {
   if (!started_) return;
   Dismiss();
-  pthread_join(thread_, nullptr);
+  thread_.Join();
 }
 
 void Worker::Dismiss() {
@@ -60,12 +60,7 @@ void Worker::Dismiss() {
 void Worker::Recall() { mailbox_.store(kEmpty); }
 
 int Worker::Start(std::function<void()> main) {
-  main_ = std::move(main);
-  const auto enter = [](void* self) -> void* {
-    static_cast<Worker*>(self)->main_();
-    return nullptr;
-  };
-  const int error = pthread_create(&thread_, nullptr, enter, this);
+  const int error = thread_.Start(std::move(main));
   started_ = error == 0;
   return error;
 }

@@ -1,8 +1,6 @@
 // One thread of a pool, and how work is handed to it.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,6 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "threadpool/float_mode.h"
+#include "threadpool/thread.h"
 
 namespace pteron {
 
@@ -65,8 +64,7 @@ class alignas(64) Worker {
   const std::atomic<bool>& paused_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::function<void()> main_;
-  pthread_t thread_{};
+  platform::Thread thread_;
   bool started_ = false;
 };
 

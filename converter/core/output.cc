@@ -1,8 +1,7 @@
 #include "converter/core/output.h"
 
-#include <filesystem>
-
 #include "base/status.h"
+#include "cord/os/paths.h"
 #include "loader/external_data.h"
 #include "loader/metadata.h"
 
@@ -12,10 +11,9 @@ bool IsSameFile(const std::string& a, const std::string& b) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (a.empty() || b.empty()) return false;
-  const auto resolved = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(path, error), error);
-  };
-  return fs::equivalent(a, b, error) || (resolved(a) == resolved(b) && !error);
+  const fs::path resolved = os::Resolved(os::PathOf(a));
+  return fs::equivalent(os::PathOf(a), os::PathOf(b), error) ||
+         (!resolved.empty() && resolved == os::Resolved(os::PathOf(b)));
 }
 
 absl::Status CheckSparesWeights(const std::string& output,

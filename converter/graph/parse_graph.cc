@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/charconv.h"
 #include "absl/strings/escaping.h"
 #include "base/cast.h"
 #include "converter/graph/arguments.h"
@@ -20,7 +21,14 @@ constexpr int64_t kMostRepeats = 1 << 24;
 template <typename T>
 std::optional<T> NumberIn(std::string_view text) {
   T number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] = [&] {
+    // Not every standard library reads floats.
+    if constexpr (std::is_floating_point_v<T>) {
+      return absl::from_chars(text.data(), text.data() + text.size(), number);
+    } else {
+      return std::from_chars(text.data(), text.data() + text.size(), number);
+    }
+  }();
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
                                                                   : std::nullopt;
 }

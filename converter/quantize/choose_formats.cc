@@ -1,11 +1,10 @@
 #include "converter/quantize/choose_formats.h"
 
-#include <fnmatch.h>
-
 #include <cmath>
 
 #include "converter/graph/constant_parts.h"
 #include "converter/graph/integer_ops.h"
+#include "converter/quantize/glob.h"
 
 namespace pteron::converter {
 namespace {
@@ -151,7 +150,7 @@ void CheckValues(Weight& weight) {
 
 bool Matches(const std::string& pattern, std::span<const std::string> names) {
   return std::ranges::any_of(names, [&](const std::string& name) {
-    return name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    return name == pattern || MatchesGlob(pattern, name);
   });
 }
 

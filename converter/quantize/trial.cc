@@ -19,7 +19,7 @@ std::shared_ptr<const std::byte> Materialized(const Rope& rope) {
   auto* const start =
       static_cast<std::byte*>(std::align(alignof(kernels::CacheLine), rope.size(), aligned, room));
   for (uint64_t at = 0; at < rope.size(); at += kPieceBytes)
-    Check(rope.Read(at, {start + at, std::min(kPieceBytes, rope.size() - at)}));
+    Check(rope.Read(at, MutableBytes(start + at, std::min(kPieceBytes, rope.size() - at))));
   return {bytes, start};
 }
 

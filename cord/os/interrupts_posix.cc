@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace pteron {
+namespace pteron::os {
 namespace {
 
 constexpr int kInterrupts[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGALRM,
@@ -29,4 +29,4 @@ bool HeldInterrupts::ends_process() const {
   });
 }
 
-}  // namespace pteron
+}  // namespace pteron::os

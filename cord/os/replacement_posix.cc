@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <charconv>
+#include <filesystem>
 #include <optional>
 
 #include "base/status.h"
@@ -14,7 +15,7 @@
 #include <sys/xattr.h>
 #endif
 
-namespace pteron {
+namespace pteron::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -67,11 +68,11 @@ absl::Status InheritAttributes(const std::string&, int) { return absl::OkStatus(
 
 }  // namespace
 
-absl::StatusOr<fs::path> TargetOf(const std::string& path) {
+absl::StatusOr<std::string> TargetOf(const std::string& path) {
   const Destination to = FollowLinks(path);
   struct stat old {};
   if (stat(path.c_str(), &old) != 0) {
-    if (errno == ENOENT) return to.path;
+    if (errno == ENOENT) return to.path.native();
     return SystemError(errno, "cannot write");
   }
   if (S_ISDIR(old.st_mode)) return SystemError(EISDIR, "cannot write");
@@ -82,7 +83,7 @@ absl::StatusOr<fs::path> TargetOf(const std::string& path) {
                  "cannot write: it is a stream, and an output would replace the whole of ",
                  Printable(to.path.string()), "; give the name of a file");
   if (access(path.c_str(), W_OK) != 0) return SystemError(errno, "cannot write");
-  return to.path;
+  return to.path.native();
 }
 
 absl::Status InheritAccess(const std::string& old, int descriptor) {
@@ -101,12 +102,12 @@ absl::Status InheritAccess(const std::string& old, int descriptor) {
   return absl::OkStatus();
 }
 
-bool NamesStream(const std::string& path, int descriptor) {
+bool NamesStandardOutput(const std::string& path) {
   struct stat named {};
   struct stat opened {};
   return FollowLinks(path).descriptor && stat(path.c_str(), &named) == 0 &&
-         fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+         fstat(STDOUT_FILENO, &opened) == 0 && named.st_dev == opened.st_dev &&
          named.st_ino == opened.st_ino;
 }
 
-}  // namespace pteron
+}  // namespace pteron::os

@@ -84,6 +84,7 @@ Step Fused(const Step* expand, const Step& filter, const Step* project) {
 }  // namespace
 
 void FuseSeparableSteps(Plan& plan) {
+  if (kernels::FindKernel(native::kSeparableConvolution.name) == nullptr) return;
   const Fusion fusion(plan);
   const std::vector<Step> steps = std::exchange(plan.blocks[0].steps, {});
   std::vector<Step>& kept = plan.blocks[0].steps;

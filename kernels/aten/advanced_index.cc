@@ -288,8 +288,13 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kScatterAdd, Scatter(call, args, &args.src, 0, "add")),
 };
 
+constexpr auto kParts =
+    NamesOf(aten::kAdd, aten::kExpandCopy, aten::kFull, aten::kIndexSelect, aten::kMulScalar,
+            aten::kNarrowCopy, aten::kNonzeroStatic, aten::kPermuteCopy, aten::kScalarTensor,
+            aten::kToCopy, native::kFlatIndex, native::kScatter);
+
 }  // namespace
 
-KernelList AdvancedIndexKernels() { return kKernels; }
+KernelList AdvancedIndexKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

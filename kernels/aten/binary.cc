@@ -249,6 +249,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList BinaryKernels() { return kKernels; }
+KernelList BinaryKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -5,6 +5,7 @@
 #include "kernels/core/table.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/layers.h"
 #include "ops/rearrange.h"
 #include "ops/reduce.h"
@@ -180,8 +181,12 @@ constexpr Kernel kKernels[] = {
                   Pad(call, aten::kReplicationPad3d, args.self, args.padding)),
 };
 
+constexpr auto kParts = NamesOf(aten::kConstantPadNd, aten::kExpandCopy, aten::kFull,
+                                aten::kPermuteCopy, aten::kScalarTensor, aten::kSelectCopy,
+                                aten::kSliceScatter, aten::kSum, aten::kToCopy, aten::kZeros);
+
 }  // namespace
 
-KernelList ComplexForms() { return kKernels; }
+KernelList ComplexForms() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

@@ -182,6 +182,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList CopyKernels() { return kKernels; }
+KernelList CopyKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -6,6 +6,7 @@
 #include "kernels/core/steps.h"
 #include "kernels/core/table.h"
 #include "ops/create.h"
+#include "ops/elementwise.h"
 #include "ops/rearrange.h"
 
 namespace pteron::kernels {
@@ -56,8 +57,10 @@ constexpr Kernel kKernels[] = {
                   Arange(call, args.start.real(), args.end.real(), args.step.real())),
 };
 
+constexpr auto kParts = NamesOf(aten::kExpandCopy, aten::kPermuteCopy, aten::kToCopy);
+
 }  // namespace
 
-KernelList CreateKernels() { return kKernels; }
+KernelList CreateKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

@@ -5,7 +5,9 @@
 #include "kernels/aten/complex_steps.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
+#include "ops/elementwise.h"
 #include "ops/fourier.h"
+#include "ops/index.h"
 #include "ops/rearrange.h"
 
 namespace pteron::kernels {
@@ -184,8 +186,11 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kFftC2r, ComplexToReal(call, args)),
 };
 
+constexpr auto kParts = NamesOf(aten::kConstantPadNd, aten::kPermuteCopy, aten::kSelectCopy,
+                                aten::kSliceCopy, aten::kToCopy);
+
 }  // namespace
 
-KernelList FourierKernels() { return kKernels; }
+KernelList FourierKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

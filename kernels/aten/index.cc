@@ -197,6 +197,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IndexKernels() { return kKernels; }
+KernelList IndexKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

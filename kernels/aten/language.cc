@@ -35,8 +35,8 @@ absl::Status WriteRows(const Call& call, const Tensor& rows, const Tensor& cache
       .cache = cache, .rows = rows, .dim = 1, .length = cache.shape[1], .start = start});
   Tensor same = cache;
   const std::array outputs = {&same};
-  PTERON_ASSIGN_OR_RETURN(const Invocation write,
-                          Invocation::Plan(KernelOf(native::kWriteCache), arguments, outputs));
+  PTERON_ASSIGN_OR_RETURN(const Kernel* const kernel, LinkedKernelOf(native::kWriteCache));
+  PTERON_ASSIGN_OR_RETURN(const Invocation write, Invocation::Plan(*kernel, arguments, outputs));
   return call.planning() ? absl::OkStatus() : write.RunWithin(call, 0);
 }
 
@@ -249,8 +249,12 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(llama::kFastHadamardTransform, Hadamard(call, args)),
 };
 
+constexpr auto kParts =
+    NamesOf(aten::kLog, aten::kPermuteCopy, aten::kToCopy, native::kLinearAttention,
+            native::kWindowedAttention, native::kWriteCache);
+
 }  // namespace
 
-KernelList LanguageKernels() { return kKernels; }
+KernelList LanguageKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

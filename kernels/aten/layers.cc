@@ -391,8 +391,15 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kGridSampler2d, GridSample(call, args)),
 };
 
+constexpr auto kParts = NamesOf(
+    aten::kAdd, aten::kConvolution, aten::kDivScalar, aten::kGather, aten::kMul, aten::kMulScalar,
+    aten::kNarrowCopy, aten::kPermuteCopy, aten::kRound, aten::kScalarTensor, aten::kSigmoid,
+    aten::kSum, aten::kToCopy, aten::kZeros, native::kAveragePool, native::kConvolution,
+    native::kDepthwiseConvolution, native::kGridSample, native::kMatmul, native::kMaxPoolIndices,
+    native::kResize, native::kScatter, native::kSumPool);
+
 }  // namespace
 
-KernelList LayerKernels() { return kKernels; }
+KernelList LayerKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

@@ -150,6 +150,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList NormalizeKernels() { return kKernels; }
+KernelList NormalizeKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

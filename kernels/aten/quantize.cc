@@ -259,8 +259,14 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(native::kUnpackBits, UnpackBits(call, args)),
 };
 
+constexpr auto kParts = NamesOf(
+    aten::kAdd, aten::kConstantPadNd, aten::kIndexSelect, aten::kMul, aten::kNarrowCopy,
+    aten::kPermuteCopy, aten::kScalarTensor, aten::kSub, aten::kToCopy, native::kMatmul,
+    native::kUnpackBits, quantized::kDequantizePerTensor, quantized::kDequantizePerTensorByTensors,
+    quantized::kQuantizePerTensor, quantized::kQuantizePerTensorByTensors);
+
 }  // namespace
 
-KernelList QuantizeKernels() { return kKernels; }
+KernelList QuantizeKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

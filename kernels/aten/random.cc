@@ -119,6 +119,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList RandomKernels() { return kKernels; }
+KernelList RandomKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

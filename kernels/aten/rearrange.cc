@@ -7,6 +7,7 @@
 #include "kernels/aten/copy.h"
 #include "kernels/core/steps.h"
 #include "kernels/core/table.h"
+#include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/layers.h"
 #include "ops/rearrange.h"
@@ -447,8 +448,10 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kTril, LowerTriangle(call, args)),
 };
 
+constexpr auto kParts = NamesOf(aten::kIndexSelect, aten::kPermuteCopy, aten::kToCopy);
+
 }  // namespace
 
-KernelList RearrangeKernels() { return kKernels; }
+KernelList RearrangeKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

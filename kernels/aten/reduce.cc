@@ -220,6 +220,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList ReduceKernels() { return kKernels; }
+KernelList ReduceKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -220,6 +220,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList SelectKernels() { return kKernels; }
+KernelList SelectKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -10,6 +10,7 @@
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/layers.h"
+#include "ops/rearrange.h"
 #include "ops/reduce.h"
 
 namespace pteron::kernels {
@@ -306,8 +307,13 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kPdistForward, PairDistances(call, args)),
 };
 
+constexpr auto kParts =
+    NamesOf(aten::kAdd, aten::kAddScalar, aten::kAmax, aten::kAmin, aten::kArgmax, aten::kArgmin,
+            aten::kDivScalar, aten::kMean, aten::kMul, aten::kPermuteCopy, aten::kProdDim,
+            aten::kRsqrt, aten::kSub, aten::kSum, aten::kToCopy);
+
 }  // namespace
 
-KernelList StatisticsKernels() { return kKernels; }
+KernelList StatisticsKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

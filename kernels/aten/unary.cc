@@ -191,6 +191,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList UnaryKernels() { return kKernels; }
+KernelList UnaryKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

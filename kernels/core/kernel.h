@@ -110,7 +110,13 @@ const Kernel* FindKernel(std::string_view name);
 absl::StatusOr<const Kernel*> CheckedFormOf(const Kernel& kernel,
                                             std::span<const Argument> arguments,
                                             std::span<Tensor* const> outputs);
-// Every operator that is defined has a kernel, as a test checks.
+// For the converter. In a full build every operator has a kernel, as a test checks.
 inline const Kernel& KernelOf(const ops::Definition& op) { return *FindKernel(op.name); }
+
+// A runtime may be built with only the kernels of a list, PTERON_KERNELS.
+bool IsCutDown();
+// For a message: "this release of Pteron", unless it is cut down.
+std::string_view WhoLacksKernels();
+absl::StatusOr<const Kernel*> LinkedKernelOf(const ops::Definition& op);
 
 }  // namespace pteron::kernels

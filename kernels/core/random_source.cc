@@ -1,16 +1,17 @@
 #include "kernels/core/random_source.h"
 
-#include <sys/random.h>
-
 #include <chrono>
+#include <random>
 
 namespace pteron::kernels {
 namespace {
 
-uint64_t FreshSeed() {
-  uint64_t seed = 0;
-  if (getentropy(&seed, sizeof(seed)) == 0) return seed;
-  return std::chrono::system_clock::now().time_since_epoch().count();  // a sandbox forbade the call
+uint64_t FreshSeed() try {
+  std::random_device device;
+  const uint64_t high = device();
+  return high << 32 | device();
+} catch (const std::exception&) {
+  return std::chrono::system_clock::now().time_since_epoch().count();  // a sandbox forbade it
 }
 
 }  // namespace

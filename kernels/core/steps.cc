@@ -31,7 +31,9 @@ void Steps::Invoke(const ops::Definition& op, List arguments, Tensor& result, bo
   const std::span<Tensor* const> outputs(both.data(), second != nullptr ? 2 : 1);
   if (status_.ok()) status_ = CheckSignature(op, arguments, outputs);
   if (!status_.ok()) return;
-  const absl::StatusOr<Invocation> step = Invocation::Plan(KernelOf(op), arguments, outputs);
+  const absl::StatusOr<const Kernel*> kernel = LinkedKernelOf(op);
+  if (!kernel.ok()) return Fail(kernel.status());
+  const absl::StatusOr<Invocation> step = Invocation::Plan(**kernel, arguments, outputs);
   status_ = step.status();
   if (!status_.ok()) return;
   if (needs_room) Place(result);

@@ -11,6 +11,7 @@ namespace pteron::kernels {
 
 // The same code plans and runs: while the call plans, so do the steps, and their results are given
 // room in its scratch space. After an error the steps do nothing, and Finish returns it.
+// The operators of the steps belong in the `parts` of the kernel's KernelList.
 class Steps {
  public:
   explicit Steps(Call& call) : call_(call) {}

@@ -4,7 +4,9 @@
 #include "kernels/core/table.h"
 #include "kernels/native/attention_job.h"
 #include "kernels/native/score_edits.h"
+#include "ops/elementwise.h"
 #include "ops/native.h"
+#include "ops/rearrange.h"
 #include "ops/transformer.h"
 
 namespace pteron::kernels {
@@ -195,8 +197,13 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(native::kMaskedAttention, MaskedAttention(call, args)),
     PTERON_KERNEL(native::kWindowedAttention, WindowedAttention(call, args))};
 
+// For the masks of score_edits.h.
+constexpr auto kParts = std::apply(
+    [](const auto*... steps) { return NamesOf(aten::kPermuteCopy, aten::kSliceCopy, *steps...); },
+    std::to_array(native::kMaskOperators));
+
 }  // namespace
 
-KernelList AttentionKernels() { return kKernels; }
+KernelList AttentionKernels() { return {kLinked<kKernels>, kParts}; }
 
 }  // namespace pteron::kernels

@@ -197,6 +197,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList BlockLinearKernels() { return kKernels; }
+KernelList BlockLinearKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -136,6 +136,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kChain, Chain(call, args))}
 
 }  // namespace
 
-KernelList ChainKernels() { return kKernels; }
+KernelList ChainKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

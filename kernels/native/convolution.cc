@@ -214,6 +214,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kConvolution, Convolution(c
 
 }  // namespace
 
-KernelList ConvolutionKernels() { return kKernels; }
+KernelList ConvolutionKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

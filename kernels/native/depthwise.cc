@@ -107,6 +107,6 @@ simd::DepthwiseLine LineOf(const Tensor& weights, const Tensor* bias, const Wind
           .activation = activation};
 }
 
-KernelList DepthwiseKernels() { return kKernels; }
+KernelList DepthwiseKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -119,6 +119,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList GridSampleKernels() { return kKernels; }
+KernelList GridSampleKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

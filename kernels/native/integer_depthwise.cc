@@ -137,6 +137,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerDepthwiseKernels() { return kKernels; }
+KernelList IntegerDepthwiseKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -223,6 +223,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerElementKernels() { return kKernels; }
+KernelList IntegerElementKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -145,6 +145,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerPoolKernels() { return kKernels; }
+KernelList IntegerPoolKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

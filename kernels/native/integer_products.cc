@@ -185,6 +185,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerProductKernels() { return kKernels; }
+KernelList IntegerProductKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

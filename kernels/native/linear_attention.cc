@@ -131,6 +131,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList LinearAttentionKernels() { return kKernels; }
+KernelList LinearAttentionKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -205,6 +205,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList MatmulKernels() { return kKernels; }
+KernelList MatmulKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

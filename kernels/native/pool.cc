@@ -116,6 +116,6 @@ int64_t CountTaps(const Window& window, int64_t pixel, bool count_pads) {
   return total;
 }
 
-KernelList PoolKernels() { return kKernels; }
+KernelList PoolKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -224,6 +224,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kRecurrent, Recurrent(call,
 
 }  // namespace
 
-KernelList RecurrentKernels() { return kKernels; }
+KernelList RecurrentKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -171,6 +171,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kResize, Resize(call, args)
 
 }  // namespace
 
-KernelList ResizeKernels() { return kKernels; }
+KernelList ResizeKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -61,6 +61,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kRotary, Rotary(call, args)
 
 }  // namespace
 
-KernelList RotaryKernels() { return kKernels; }
+KernelList RotaryKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

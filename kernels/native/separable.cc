@@ -240,6 +240,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList SeparableKernels() { return kKernels; }
+KernelList SeparableKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

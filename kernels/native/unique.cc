@@ -82,6 +82,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kUniqueRows, UniqueRows(cal
 
 }  // namespace
 
-KernelList UniqueKernels() { return kKernels; }
+KernelList UniqueKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

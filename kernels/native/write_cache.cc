@@ -107,6 +107,6 @@ constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kWriteCache, WriteCache(cal
 
 }  // namespace
 
-KernelList WriteCacheKernels() { return kKernels; }
+KernelList WriteCacheKernels() { return {kLinked<kKernels>}; }
 
 }  // namespace pteron::kernels

@@ -18,6 +18,7 @@ constexpr int kTilePanels = kLanes == kPanelWidth ? kMostPanels : 1;
 // A tile has up to 24 sums with 32 vector registers, and 12 with AVX2's 16.
 constexpr int TileRows(int64_t panels) {
   if (kLanes == kPanelWidth && panels <= 2) return 8;
+  if (kFewSums) return 2;
   return kLanes >= 4 ? 6 : 1;
 }
 

@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileRows = kLanes == 1 ? 2 : (kLanes == 8 ? 4 : 6);
+constexpr int kTileRows = kLanes == 1 || kFewSums ? 2 : (kLanes == 8 ? 4 : 6);
 constexpr int64_t kFewestRowsToUnpack = 8;
 // Results get their activation in groups of this many columns, while they are still in cache.
 constexpr int64_t kColumnsPerActivation = 256;

@@ -93,6 +93,10 @@ HWY_INLINE WordVec DotPairs(WordVec sums, WordVec a, WordVec b) {
   if constexpr (kDot == Dot::kNone) return hn::Add(sums, WordVec{_mm256_madd_epi16(a.raw, b.raw)});
   asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
   return sums;
+#elif HWY_TARGET == HWY_SSE4
+  return hn::Add(sums, WordVec{_mm_madd_epi16(a.raw, b.raw)});
+#elif HWY_TARGET == HWY_WASM
+  return hn::Add(sums, WordVec{wasm_i32x4_dot_i16x8(a.raw, b.raw)});
 #elif PTERON_ARM_VECTORS
   const int16x8_t x = vreinterpretq_s16_s32(a.raw);
   const int16x8_t y = vreinterpretq_s16_s32(b.raw);

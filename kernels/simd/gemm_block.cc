@@ -25,8 +25,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 
-// 24 sums with 32 vector registers, and 12 with AVX2's 16.
-constexpr int kTileRows = kLanes >= 4 ? 6 : 2;
+// 24 sums with 32 vector registers, 12 with AVX2's 16, and 8 with SSE4's.
+constexpr int kTileRows = kLanes == 1 ? 1 : (kFewSums ? 2 : 6);
 // For a strip of one vector, six sums could not hide the latency of a multiply-add.
 constexpr int kNarrowTileRows = kLanes >= 8 ? 10 : kTileRows;
 // Columns that fill only half a vector take two steps of the depth at once.

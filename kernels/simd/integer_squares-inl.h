@@ -16,10 +16,10 @@
 #include "kernels/simd/dot-inl.h"
 #include "kernels/simd/integer_gemm.h"
 
+#if PTERON_ARM_VECTORS
+
 HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
-
-#if PTERON_ARM_VECTORS
 
 HWY_INLINE WordVec LowerHalves(WordVec a, WordVec b) {
   return WordVec(vcombine_s32(vget_low_s32(a.raw), vget_low_s32(b.raw)));
@@ -83,9 +83,9 @@ HWY_INLINE void SumInSquares(const InputRows& input, const uint8_t* const* runs,
   }
 }
 
-#endif  // PTERON_ARM_VECTORS
-
 }  // namespace pteron::kernels::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+#endif  // PTERON_ARM_VECTORS
 
 #endif

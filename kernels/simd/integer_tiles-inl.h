@@ -50,7 +50,7 @@ class TiledProducts {
 
  private:
   // 24 sums with 32 vector registers, and 12 with AVX2's 16. Widening takes registers too.
-  static constexpr int kTileRows = kLanes == 1 ? 1 : (kDot == Dot::kNone ? 4 : 6);
+  static constexpr int kTileRows = kLanes == 1 ? 1 : (kFewSums ? 2 : (kDot == Dot::kNone ? 4 : 6));
   static constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
 
   // In panels. Few rows take more of them, to have enough sums in flight.

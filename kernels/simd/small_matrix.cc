@@ -168,7 +168,7 @@ void Widen(const SmallMatrix& matrix, int64_t panel, int64_t first, int64_t step
   });
 }
 
-constexpr int kMostRows = kLanes >= 4 ? 4 : 1;
+constexpr int kMostRows = kLanes == 1 ? 1 : (kFewSums ? 2 : 4);
 // Of a row without groups. Rounding error grows with the length of a sum.
 constexpr int64_t kStepsPerSum = 256;
 // Such a tile is fastest if it reads four panels at once, and leaves fetching them to the CPU.
@@ -176,7 +176,7 @@ template <typename Lines, int kRows>
 constexpr bool kIsMemoryBound = kRows == 1 && !Lines::kHasScales;
 // Enough to keep the multipliers busy, with registers to spare for decoding.
 template <typename Lines, int kRows>
-constexpr int kTileVectors = kLanes != 8 ? 4
+constexpr int kTileVectors = kLanes != 8 ? (kFewSums&& kRows > 1 ? 2 : 4)
                                          : (kIsMemoryBound<Lines, kRows> ? 8 : (kRows > 2 ? 2 : 4));
 
 #define PTERON_FOR_V PTERON_UNROLL for (int v = 0; v < kVectors; ++v)

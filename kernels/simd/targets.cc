@@ -11,6 +11,8 @@
 #include <cpuid.h>
 #elif HWY_ARCH_ARM_A64 && defined(__linux__)
 #include <sys/auxv.h>
+#elif HWY_ARCH_ARM_A64 && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace pteron::kernels::simd {
@@ -65,6 +67,15 @@ class InstructionSets {
     constexpr uint64_t kInt8Matrices = 1U << 13;
     if (target != HWY_NEON || (getauxval(AT_HWCAP) & kDotProduct) == 0) return;
     if ((getauxval(AT_HWCAP2) & kInt8Matrices) != 0) Add({"NEON_I8MM", target, {Dot::kUsdot}});
+    Add({"NEON_DOT", target, {Dot::kSdot}});
+#elif HWY_ARCH_ARM_A64 && defined(__APPLE__)
+    const auto has = [](const char* name) {
+      int value = 0;
+      size_t size = sizeof(value);
+      return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+    };
+    if (target != HWY_NEON || !has("hw.optional.arm.FEAT_DotProd")) return;
+    if (has("hw.optional.arm.FEAT_I8MM")) Add({"NEON_I8MM", target, {Dot::kUsdot}});
     Add({"NEON_DOT", target, {Dot::kSdot}});
 #endif
   }

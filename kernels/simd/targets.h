@@ -1,10 +1,19 @@
 // Include before any Highway header. Every target costs build time and binary size, so x86 has
-// AVX-512, AVX2 and the baseline, and Arm has NEON: register tiles need vectors of a known size.
+// AVX-512, AVX2, SSE4 and the baseline, Arm has NEON, and WebAssembly its 128 bits: register tiles
+// need vectors of a known size.
 #pragma once
 
 #ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | PTERON_EXTRA_BASELINES | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS                                                            \
+  (~(HWY_AVX3 | HWY_AVX2 | PTERON_SSE4 | HWY_NEON | HWY_WASM | PTERON_EXTRA_BASELINES | \
+     HWY_EMU128 | HWY_SCALAR))
+#endif
+
+// The sanitizers see the same code in the baseline, which has four lanes with Clang.
+#ifdef PTERON_SANITIZED
+#define PTERON_SSE4 0
+#else
+#define PTERON_SSE4 HWY_SSE4
 #endif
 
 #include <hwy/base.h>

@@ -21,6 +21,8 @@ using Floats = hn::CappedTag<float, kPanelWidth>;
 using Vec = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+// With 16 registers of four lanes, as SSE4 and 32-bit Arm have, two rows of a panel fill half.
+inline constexpr bool kFewSums = kLanes == 4 && !HWY_ARCH_ARM_A64;
 
 HWY_INLINE Vec Splat(float value) { return hn::Set(kFloats, value); }
 
@@ -35,14 +37,27 @@ HWY_INLINE float Total(Vec value) { return hn::GetLane(hn::SumOfLanes(kFloats, v
 #define PTERON_MASKS_MEMORY !HWY_MEM_OPS_MIGHT_FAULT
 #endif
 
+#if !PTERON_MASKS_MEMORY
+// Inlined at every edge of every tile, these would be a good part of the library's size.
+HWY_NOINLINE inline Vec LoadPart(const float* from, int64_t count) {
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return hn::LoadU(kFloats, lanes);
+}
+
+HWY_NOINLINE inline void StorePart(Vec value, float* to, int64_t count) {
+  float lanes[kLanes];
+  hn::StoreU(value, kFloats, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+}
+#endif
+
 // The first `count` lanes; the rest are zero. A count below 0 or above kLanes is cut to fit.
 HWY_INLINE Vec LoadUpTo(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kFloats, from);
   if (count <= 0) return hn::Zero(kFloats);
 #if !PTERON_MASKS_MEMORY
-  float lanes[kLanes] = {};
-  std::memcpy(lanes, from, count * sizeof(float));
-  return hn::LoadU(kFloats, lanes);
+  return LoadPart(from, count);
 #else
   return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
 #endif
@@ -52,9 +67,7 @@ HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(value, kFloats, to);
   if (count <= 0) return;
 #if !PTERON_MASKS_MEMORY
-  float lanes[kLanes];
-  hn::StoreU(value, kFloats, lanes);
-  std::memcpy(to, lanes, count * sizeof(float));
+  StorePart(value, to, count);
 #else
   hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
 #endif

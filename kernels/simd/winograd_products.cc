@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kPanelStride = (kWinogradDepth + 1) * kPanelWidth;
 constexpr int kPanels = kStrip / kPanelWidth;
 constexpr int64_t kWeightStride = kPanels * kPanelStride;
-constexpr int kMostRows = kLanes == 16 ? 12 : (kLanes >= 4 ? 6 : 1);
+constexpr int kMostRows = kLanes == 16 ? 12 : (kLanes == 1 ? 1 : (kFewSums ? 2 : 6));
 // Up to this many tiles have the sums of a whole row of positions in registers.
 constexpr int kMostFusedTiles = kLanes == 16 ? 4 : 0;
 

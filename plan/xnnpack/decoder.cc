@@ -47,6 +47,7 @@ class Decoder {
     for (const Value& value : graph_.values) {
       if (value.is_output) PTERON_RETURN_IF_ERROR(At(PlaceOf(value), AddOutput(value)));
     }
+    PTERON_RETURN_IF_ERROR(builder_.missing_kernel);
     result_.to_pack = std::move(values_.constants.to_pack);
     result_.plan = std::move(builder_.plan);
     PTERON_RETURN_IF_ERROR(CheckPlan(result_.plan));

@@ -56,7 +56,10 @@ PlanBuilder::Tensor PlanBuilder::StepOfList(const ops::Definition& op,
                                             std::initializer_list<Argument> arguments, DType dtype,
                                             int rank) {
   const Tensor result = NewTensor(dtype, std::vector<int64_t>(rank));
-  plan.blocks[0].steps.push_back({.kernel = &kernels::KernelOf(op),
+  const absl::StatusOr<const kernels::Kernel*> kernel = kernels::LinkedKernelOf(op);
+  missing_kernel.Update(kernel.status());
+  if (!kernel.ok()) return result;
+  plan.blocks[0].steps.push_back({.kernel = *kernel,
                                   .arguments = {arguments.begin(), arguments.end()},
                                   .outputs = {result.index},
                                   .origin = origin});

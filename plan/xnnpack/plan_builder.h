@@ -67,6 +67,8 @@ class PlanBuilder {
 
   Plan plan;
   std::string origin;  // of the steps to come
+  // The first that a cut-down build lacks. The plan is then without its step.
+  absl::Status missing_kernel;
 
  private:
   Tensor StepOfList(const ops::Definition& op, std::initializer_list<Argument> arguments,

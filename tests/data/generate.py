@@ -1,15 +1,16 @@
-"""Writes the sample files, and with a version the files that later releases must still open.
+"""Writes the sample files or, with a version, the files that later releases must still open.
 
 Usage: generate.py [VERSION]. The files of a released version are never written again.
+Those need the builds `test` and `python`.
 """
 
 import json
-import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-sys.path[:0] = [str(FOLDER.parent / "interop"), str(FOLDER.parents[1] / "benchmarks")]
+sys.path[:0] = [str(FOLDER.parent / "interop"), str(FOLDER.parents[1] / "build/python/package")]
 
 import gguf
 import numpy as np
@@ -18,9 +19,9 @@ import safetensors.numpy
 import torch
 
 import archives
-import stock_models
-from exporting import to_numpy
-from harness import DIGITS, normal, parse_model, pteron, reference
+import pteron as pteron_package
+from harness import normal, parse_model, pteron, reference, run, run_calls
+from test_manual import current_interface
 
 SMALL = """g (float[n, 2, 4, 4] x) => (float[n, 3] y) {
     c = Conv<pads=[1, 1, 1, 1]>(x, filter) r = Relu(c)
@@ -38,6 +39,8 @@ VARIED = """g (float[n, 2, 4, 4] x) => (float[m] y) {
     l = Loop(two, "", h) <body = body (int64 i, bool go, float[p, 1, 2, 2] old)
         => (bool more, float[p, 1, 2, 2] new) { more = Identity(go) new = Add(old, old) }>
     flat = Reshape(l, all) keep = Greater(flat, zero) y = Compress(flat, keep) }"""
+LAYERS = """g (float[2, 64] x) => (float[2, 16] y) {
+    h = Gemm(x, first, bias) r = Relu(h) y = MatMul(r, second) }"""
 # Bytes through each kind of integer kernel, and then weights of 16 bits.
 QUANTIZED = """g (float[n, 2, 4, 4] x) => (float[n, 3] y) {
     xq = QuantizeLinear(x, scale, zero) a = DequantizeLinear(xq, scale, zero)
@@ -47,15 +50,6 @@ QUANTIZED = """g (float[n, 2, 4, 4] x) => (float[n, 3] y) {
     dq = QuantizeLinear(d, step, zero) e = DequantizeLinear(dq, step, zero)
     m = Mul(e, b) mq = QuantizeLinear(m, step, zero) f = DequantizeLinear(mq, step, zero)
     p = GlobalAveragePool(f) rows = Flatten(p) wide = Cast<to=1>(halves) y = MatMul(rows, wide) }"""
-
-
-class Counter(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(1, 2, 4, 4))
-
-    def forward(self, x):
-        return self.total.add_(x).sin()
 
 
 def small():
@@ -162,37 +156,66 @@ def write_samples(folder):
     writer.close()
 
 
-def write_release(folder, samples):
-    x = normal(2, 2, 4, 4)
-    np.save(folder / "input.npy", x)
-    for name, model in [("small", small()), ("varied", varied())]:
-        np.save(folder / f"{name}.npy", reference(model).run(None, {"x": x})[0])
-    shutil.copy(samples / "varied.pte", folder / "varied-native.pte")
-    for backend in ["native", "portable", "xnnpack"]:
-        shutil.copy(samples / f"{backend}.pte", folder / f"small-{backend}.pte")
-        pteron(
-            "convert",
-            samples / "small.onnx",
-            "-o",
-            folder / f"small-{backend}-external.pte",
-            "--dim=n=1:3",
-            "--backend",
-            backend,
-            "--external-weights",
-            folder / f"small-{backend}-external.ptd",
-        )
-    model = Counter()
-    model.total = torch.zeros(x.shape)
-    exported = stock_models.write(folder / "stock.tmp", (model, (torch.from_numpy(x),), None))
-    pteron("convert", exported, "-o", folder / "counter-native.pte")
-    exported.unlink()
-    np.save(folder / "counter.npy", to_numpy(torch.from_numpy(2 * x).sin())[0])
-    pteron("convert", DIGITS / "digits.onnx", "-o", folder / "digits-native.pte")
+def write_release(folder):
+    """Each NAME.pte comes with NAME.npz: its input x, and y as this machine gives it on the second
+    run. That is held here to ONNX Runtime's, as nearly as the format allows."""
+    samples = FOLDER / "samples"
+    layers = parse_model(
+        LAYERS, first=normal(64, 32) / 8, bias=normal(32), second=normal(32, 16) / 6
+    )
+    rows, image = normal(2, 64), normal(2, 2, 4, 4)
+
+    def add(name, x, expected, tolerance, *arguments):
+        path = folder / f"{name}.pte"
+        pteron("convert", *arguments, "-o", path)
+        if path.with_suffix(".ptd").exists():
+            [y] = run(path, [x], "--data", path.with_suffix(".ptd"))
+        else:
+            [y] = run_calls(path, [[x], [x]])[1]
+        assert np.abs(y - expected).max() <= tolerance * np.abs(expected).max(), name
+        np.savez(path.with_suffix(".npz"), x=x, y=y)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        model, sample, words = (Path(scratch) / name for name in ["m.onnx", "x.npz", "words"])
+        onnx.save(layers, model)
+        np.savez(sample, x=rows)
+        words.write_text("one two")
+        [y] = reference(layers).run(None, {"x": rows})
+        for name, tolerance, *flags in [
+            ("fp16", 1e-3, "--quantize=fp16"),
+            ("bf16", 1e-2, "--quantize=bf16"),
+            ("int8", 3e-2, "--quantize=int8"),
+            ("int8-calibrated", 3e-2, "--quantize=int8", f"--calibrate={sample}"),
+            ("int4", 0.2, "--quantize=int4"),
+        ]:
+            add(name, rows, y, tolerance, model, *flags)
+            if name != "bf16":
+                add(f"{name}-xnnpack", rows, y, tolerance, model, *flags, "--backend=xnnpack")
+        external = f"--external-weights={folder / 'int4-external.ptd'}"
+        add("int4-external", rows, y, 0.2, model, "--quantize=int4", external)
+        [y] = reference(small()).run(None, {"x": image})
+        methods = [f"{name}={samples / 'small.onnx'}" for name in ["forward", "second"]]
+        add("methods", image, y, 1e-5, *methods, f"--attach=wörter={words}")
+    [y] = reference(quantized()).run(None, {"x": image})
+    add("qdq", image, y, 1e-2, samples / "quantized.onnx")
+    twice = -np.concatenate([rows, rows], 1)
+    for kind in ["fp32", "fp16"]:
+        flags = ["--state=present=past", f"--cache={kind}"]
+        add(f"cache-{kind}", rows, twice, 1e-3, samples / "cache.onnx", *flags)
+    write_saved_state(folder / "cache-fp16")
+    (folder / "interface.txt").write_text("\n".join(sorted(current_interface())) + "\n")
+
+
+def write_saved_state(stem):
+    """As it is after the first run."""
+    session = pteron_package.load(stem.with_suffix(".pte"))
+    session.run(np.load(stem.with_suffix(".npz"))["x"])
+    stem.with_suffix(".state").write_bytes(session.state.save())
 
 
 if __name__ == "__main__":
-    (FOLDER / "samples").mkdir(exist_ok=True)
-    write_samples(FOLDER / "samples")
-    for version in sys.argv[1:]:
-        (FOLDER / version).mkdir()
-        write_release(FOLDER / version, FOLDER / "samples")
+    if sys.argv[1:]:
+        (FOLDER / sys.argv[1]).mkdir()
+        write_release(FOLDER / sys.argv[1])
+    else:
+        write_samples(FOLDER / "samples")

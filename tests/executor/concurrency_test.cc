@@ -1,11 +1,13 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <thread>
 
 #include "pteron/session.h"
 #include "tests/support.h"
+
+#if PTERON_HAS_UNIX_PROCESSES
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace pteron::test {
 namespace {
@@ -52,6 +54,7 @@ TEST(Concurrency, AnAppsOwnExecutorMayRunJobsOneByOneInAnyOrder) {
   EXPECT_EQ(executor->most_jobs, 3);
 }
 
+#if PTERON_HAS_UNIX_PROCESSES
 TEST(Concurrency, AForkedChildRunsAndDestroysAnInheritedSession) {
   const Images images(8);
   std::optional<Session> session =
@@ -67,6 +70,7 @@ TEST(Concurrency, AForkedChildRunsAndDestroysAnInheritedSession) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 TEST(Concurrency, AnotherThreadCancelsARunAndTheSessionGoesOn) {
   Session session = Must(Session::Create(Must(Program::Open(DigitsProgram())), {.threads = 2}));

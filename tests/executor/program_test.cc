@@ -1,11 +1,17 @@
-#include <fcntl.h>
+#include <filesystem>
+#include <fstream>
+
+#include "base/bytes.h"
+#include "base/os/files.h"
+#include "base/pages.h"
+#include "pteron/session.h"
+#include "tests/support.h"
+
+#if PTERON_HAS_UNIX_PROCESSES
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-#include "base/bytes.h"
-#include "pteron/session.h"
-#include "tests/support.h"
+#endif
 
 namespace pteron::test {
 namespace {
@@ -21,15 +27,21 @@ TEST(Program, OpensFromEverySourceInEveryModeAtAnyOffset) {
   const std::string file = ReadAll(DigitsProgram());
   const std::vector<float> expected = Classify(Must(Program::Open(DigitsProgram())));
   const TempFolder folder;
-  for (const size_t offset : {0, 1, 4, 16, 4096, 5003}) {
+  for (const size_t offset : {0, 1, 4, 16, 4096, 5003, 70000}) {
     const std::string archive = std::string(offset, 'x') + file + "trailer";
     WriteAll(folder / "archive", archive);
     for (const LoadMode mode :
          {LoadMode::kMap, LoadMode::kPrefetch, LoadMode::kLock, LoadMode::kRead}) {
-      const int descriptor = open((folder / "archive").c_str(), O_RDONLY);
+      const int descriptor = os::OpenToRead(folder / "archive");
       const auto program = Program::Open(Source::Descriptor(descriptor, offset, file.size()),
                                          {.mode = mode, .verify_checksums = true});
-      close(descriptor);
+      os::Close(descriptor);
+#ifdef __EMSCRIPTEN__
+      if (mode == LoadMode::kLock) {
+        EXPECT_THAT(ErrorOf(program), HasSubstr("cannot lock"));
+        continue;
+      }
+#endif
       EXPECT_EQ(Classify(Must(program)), expected);
       EXPECT_EQ(
           Classify(Must(Program::Open(Source::Memory(AsBytes(archive).subspan(offset, file.size())),
@@ -47,19 +59,20 @@ TEST(Program, ABadFileGivesTheSameErrorByPathDescriptorAndMemory) {
     WriteAll(folder / "bad", bad);
     const std::string expected = ErrorOf(Program::Open(folder / "bad"));
     ASSERT_THAT(expected, testing::StartsWith(folder / "bad: "));
-    const int descriptor = open((folder / "bad").c_str(), O_RDONLY);
+    const int descriptor = os::OpenToRead(folder / "bad");
     for (Source source : {Source::Descriptor(descriptor), Source::Memory(AsBytes(bad))}) {
       source.path = folder / "bad";
       EXPECT_EQ(ErrorOf(Program::Open(source)), expected);
     }
-    close(descriptor);
+    os::Close(descriptor);
   }
 }
 
+#if PTERON_HAS_UNIX_PROCESSES
 TEST(Program, AFailedLockNamesTheLimit) {
   if (kSanitized) GTEST_SKIP() << "sanitizers make mlock do nothing";
   const auto lock_without_privilege = [] {
-    const int descriptor = open(DigitsProgram().c_str(), O_RDONLY);
+    const int descriptor = os::OpenToRead(DigitsProgram());
     const rlimit limit{4096, 4096};
     if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0 || (geteuid() == 0 && setuid(65534) != 0)) _exit(1);
     std::fputs(
@@ -83,6 +96,26 @@ TEST(Program, LoadingTouchesNoPageOfPackedWeights) {
   EXPECT_EQ(ErrorOf(Session::Create(Must(Program::Open(Source::Memory({memory, file.size()}))))),
             "ok");
   munmap(memory, file.size());
+}
+#endif
+
+TEST(Program, WhatExceedsTheAddressSpaceIsRefused) {
+  if (sizeof(void*) == 8) GTEST_SKIP() << "no file is that large";
+  constexpr uint64_t kFar = uint64_t{5} << 30;
+  const std::string program = ReadAll(DigitsProgram());
+  const TempFolder folder;
+  WriteAll(folder / "sparse", "");
+  std::filesystem::resize_file(folder / "sparse", kFar);
+  std::ofstream(folder / "sparse", std::ios::binary | std::ios::app) << program;
+  const auto refusal = HasSubstr("5.0 GiB is too large for a 32-bit process");
+  EXPECT_THAT(ErrorOf(Program::Open(folder / "sparse")), refusal);
+  EXPECT_THAT(ErrorOf(Pages().Reserve(kFar)), refusal);
+  EXPECT_THAT(ErrorOf(Pages().ReserveSparse(kFar, kFar)), refusal);
+  // A part of it may still be loaded.
+  const int descriptor = os::OpenToRead(folder / "sparse");
+  EXPECT_EQ(Classify(Must(Program::Open(Source::Descriptor(descriptor, kFar)))),
+            Classify(Must(Program::Open(DigitsProgram()))));
+  os::Close(descriptor);
 }
 
 TEST(Program, ChecksTheChecksumOnlyOnRequest) {

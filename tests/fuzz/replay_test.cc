@@ -1,6 +1,5 @@
 // What the fuzzers have found, and the sample files cut at every byte.
 #include <algorithm>
-#include <filesystem>
 #include <random>
 
 #include "kernels/core/kernel.h"
@@ -21,8 +20,8 @@ bool IsAcceptedAsFile(Bytes bytes) {
 // These fail by crashing, above all under the sanitizers.
 TEST(Fuzz, NoFindingCrashes) {
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(SourcePath("tests/data/findings"))) {
-    for (const FuzzTarget& target : FuzzTargets()) target.run(AsBytes(ReadAll(entry.path())));
+  for (const std::string& path : FilesIn(SourcePath("tests/data/findings"))) {
+    for (const FuzzTarget& target : FuzzTargets()) target.run(AsBytes(ReadAll(path)));
     ++count;
   }
   EXPECT_GT(count, 0);
@@ -48,12 +47,11 @@ TEST(Fuzz, RandomBytesRunTheKernelsOfTransformers) {
 
 TEST(Fuzz, ASampleOfEachKindIsAcceptedWholeAndRefusedWhenCutAtAnyByte) {
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(SourcePath("tests/data/samples"))) {
-    const std::string file = ReadAll(entry.path());
-    ASSERT_TRUE(IsAcceptedAsFile(AsBytes(file))) << entry.path();
+  for (const std::string& path : FilesIn(SourcePath("tests/data/samples"))) {
+    const std::string file = ReadAll(path);
+    ASSERT_TRUE(IsAcceptedAsFile(AsBytes(file))) << path;
     for (size_t size = 0; size < file.size(); ++size)
-      ASSERT_FALSE(IsAcceptedAsFile(AsBytes(file).first(size)))
-          << entry.path() << " cut to " << size;
+      ASSERT_FALSE(IsAcceptedAsFile(AsBytes(file).first(size))) << path << " cut to " << size;
     ++count;
   }
   EXPECT_GE(count, 8);

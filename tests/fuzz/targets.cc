@@ -16,6 +16,7 @@
 #include "converter/import/pte/lift.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/store_caches.h"
+#include "cord/os/paths.h"
 #include "executor/program_state.h"
 #include "executor/saved_state.h"
 #include "plan/native_method.h"
@@ -96,7 +97,7 @@ bool ConvertGraph(Bytes bytes, absl::FunctionRef<void(converter::Graph&)> import
              if (!pass.native_only || bytes.size() % 3 == 0) pass.run(graph);
            }
            converter::Output output = converter::Check(converter::Output::Create(
-               std::filesystem::temp_directory_path() / "pteron-fuzz", "", {}));
+               os::TextOf(std::filesystem::temp_directory_path() / "pteron-fuzz"), "", {}));
            LowerGraph(graph, &output);
            ConvertReport report;
            const Backend stock = bytes.size() % 2 == 0 ? Backend::kXnnpack : Backend::kPortable;

@@ -23,7 +23,7 @@
 #include <map>
 #include <utility>
 
-#include "base/process.h"
+#include "base/os/memory.h"
 #include "benchmarks/stock_app.h"
 #include "converter/import/arrays/npy.h"
 #include "cord/atomic_file.h"
@@ -94,7 +94,7 @@ class App {
   static void Report() {
     const std::filesystem::directory_iterator threads("/proc/self/task");
     std::cout << std::distance(begin(threads), end(threads)) << " " << std::exchange(most_jobs, 0)
-              << " " << AnonymousBytes().value_or(0) << " " << std::exchange(loops, 0) << "\n";
+              << " " << os::AnonymousBytes().value_or(0) << " " << std::exchange(loops, 0) << "\n";
   }
 
   absl::Status Call(const std::string& folder) {

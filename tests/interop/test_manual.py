@@ -40,11 +40,14 @@ def test_code_is_quoted_from_the_sources():
     sources = "".join(
         path.read_text()
         for folder in ["examples", "ops", "kernels", "converter", "tests/converter"]
-        for pattern in ["*.c*", "*.h"]
+        for pattern in ["*.c*", "*.h", "*.kt"]
         for path in (ROOT / folder).rglob(pattern)
     )
     quoted = [
-        block for page in PAGES for language in ["cpp", "c"] for block in blocks(page, language)
+        block
+        for page in PAGES
+        for language in ["cpp", "c", "kotlin"]
+        for block in blocks(page, language)
     ]
     assert quoted
     for block in quoted:
@@ -99,10 +102,10 @@ def current_interface():
     }
 
 
-def test_released_flags_and_json_keys_remain():
-    assert (
-        set((ROOT / "tests/data/0.1/interface.txt").read_text().splitlines()) <= current_interface()
-    )
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_released_flags_and_json_keys_remain(release):
+    released = (ROOT / f"tests/data/{release}/interface.txt").read_text().splitlines()
+    assert set(released) <= current_interface()
 
 
 def test_the_manual_names_every_flag():

@@ -6,7 +6,17 @@ import transformers
 from onnxruntime.transformers import optimizer
 
 import models
-from harness import assert_identical, assert_match, convert, fetched, normal, reference, run
+from harness import (
+    ROOT,
+    assert_identical,
+    assert_match,
+    convert,
+    fetched,
+    normal,
+    pteron,
+    reference,
+    run,
+)
 
 both_exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["script", "dynamo"])
 
@@ -31,6 +41,11 @@ def check(source, folder, cases, *flags):
 @both_exporters
 def test_resnet18(dynamo, tmp_path):
     check(fetched(models.resnet, 18, dynamo), tmp_path, [{"image": normal(1, 3, 224, 224)}])
+
+
+def test_the_small_runtime_that_is_measured_is_the_one_for_mobilenet_v2(tmp_path):
+    listed = pteron("kernels", convert(models.mobilenet_v2(), tmp_path))
+    assert listed == (ROOT / "tests/cross/mobilenet_v2.kernels").read_text()
 
 
 def test_mobilenet_v2(tmp_path):

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <functional>
+#include <numbers>
 
 #include "kernels/core/packing.h"
 #include "tests/support.h"
@@ -36,7 +37,7 @@ double Plainly(Activation activation, double x) {
     case Kind::kGelu:
       return x / 2 * std::erfc(-x / std::sqrt(2));
     case Kind::kGeluTanh:
-      return x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Kind::kSilu:
       return x / (1 + std::exp(-x));
     case Kind::kHardSwish:

@@ -1,7 +1,4 @@
 // What holds on every platform. It is built against the Linux calls and against the POSIX fallback.
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
@@ -12,6 +9,12 @@
 #include "pteron/thread_pool.h"
 #include "tests/support.h"
 #include "threadpool/team.h"
+
+#if PTERON_HAS_UNIX_PROCESSES
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace pteron::test {
 namespace {
@@ -36,13 +39,15 @@ size_t CountThreadsUsed(const Team& team) {
   std::mutex mutex;
   std::set<std::thread::id> threads;
   team.ParallelFor(40, [&](int64_t, int) {
-    usleep(200);
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
     const std::lock_guard lock(mutex);
     threads.insert(std::this_thread::get_id());
   });
   return threads.size();
 }
 
+// WebAssembly has only one mode.
+#ifndef __EMSCRIPTEN__
 bool RoundsUp() {
   const volatile float one = 1;
   return one + 1e-20F > 1;
@@ -54,22 +59,18 @@ bool FlushesToZero() {
   return product == 0;
 }
 
-void StartFlushingToZero() {
+// MinGW's fesetenv would leave the flushing as it is.
+void SetMode(int rounding, bool flushes) {
+  std::fesetround(rounding);
 #if defined(__x86_64__)
-  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+  __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~0x8040) | (flushes ? 0x8040 : 0));
 #elif defined(__aarch64__)
   uint64_t control = 0;
   asm volatile("mrs %0, fpcr" : "=r"(control));
-  asm volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
+  asm volatile("msr fpcr, %0" : : "r"((control & ~(1 << 24)) | (flushes ? 1 << 24 : 0)));
+#elif defined(__arm__)
+  __builtin_arm_set_fpscr((__builtin_arm_get_fpscr() & ~(1 << 24)) | (flushes ? 1 << 24 : 0));
 #endif
-}
-
-int ExitStatusOfChild(absl::FunctionRef<bool()> body) {
-  const pid_t child = fork();
-  if (child == 0) _exit(body() ? 0 : 1);
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
 }
 
 // A thread for each job, in the default floating-point mode, as an app's older threads would be.
@@ -79,7 +80,7 @@ class ForeignExecutor final : public Executor {
   void Run(int jobs, absl::FunctionRef<void(int)> job) override {
     for (int index = 0; index < jobs; ++index) {
       std::thread([&] {
-        std::fesetenv(FE_DFL_ENV);
+        SetMode(FE_TONEAREST, false);
         job(index);
         EXPECT_FALSE(RoundsUp() || FlushesToZero());
       }).join();
@@ -98,17 +99,17 @@ TEST(Pool, JobsRunInTheCallersFloatingPointModeAndLeaveTheThreadItsOwn) {
     EXPECT_TRUE(FlushesToZero());
   };
   ASSERT_FALSE(RoundsUp() || FlushesToZero());
-  std::fesetround(FE_UPWARD);
-  StartFlushingToZero();
+  SetMode(FE_UPWARD, true);
   RunOnEveryThread(*pool, expect_callers_mode);
   ForeignExecutor foreign;
   for (const int tasks : {3, 20})
     Team(foreign, 3).ParallelFor(tasks, [&](int64_t, int) { expect_callers_mode(); });
   expect_callers_mode();
-  std::fesetenv(FE_DFL_ENV);
+  SetMode(FE_TONEAREST, false);
   pool.reset();
   EXPECT_TRUE(worker_kept_its_mode);
 }
+#endif
 
 TEST(Pool, RunsEachTaskOnceWithSlotsThatDoNotClash) {
   for (const int polling : {0, 50, 100}) {
@@ -187,6 +188,15 @@ TEST(Pool, TakesNestedLoopsFromSeveralCallers) {
   EXPECT_EQ(total, 4 * 100 * 7 * 55);
 }
 
+#if PTERON_HAS_UNIX_PROCESSES
+int ExitStatusOfChild(absl::FunctionRef<bool()> body) {
+  const pid_t child = fork();
+  if (child == 0) _exit(body() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
 TEST(Pool, AForkedChildCanRunAndDestroyIt) {
   auto pool = Must(ThreadPool::Create({.threads = 3}));
   EXPECT_EQ(SumOfTasks(Team(*pool, 3), 100), 5050);
@@ -208,6 +218,7 @@ TEST(Pool, AThreadThatCannotBeCreatedIsAnError) {
       }),
       0);
 }
+#endif
 
 TEST(Pool, ReportsADeniedSettingAndStillRuns) {
   const auto pool = Must(ThreadPool::Create({.threads = 2, .cpus = {1023}}));

@@ -1,7 +1,6 @@
 #include "tools/cli/array_files.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "base/cast.h"
@@ -10,6 +9,7 @@
 #include "converter/import/arrays/npz.h"
 #include "converter/import/onnx/lone_tensor.h"
 #include "cord/atomic_file.h"
+#include "cord/os/paths.h"
 #include "cord/write_folder.h"
 #include "schema/file_format.h"
 #include "tools/cli/terminal.h"
@@ -58,10 +58,9 @@ absl::StatusOr<ArraySet> ReadFolder(const std::string& folder, const Signature& 
   std::vector<NamedArray> arrays;
   std::set<size_t> named;
   for (std::error_code absent;;) {
-    const std::string stem = std::filesystem::path(folder) / Text(NounOf(role), "_", arrays.size());
-    const std::string path =
-        stem + (std::filesystem::exists(stem + ".pb", absent) ? ".pb" : ".npy");
-    if (!std::filesystem::exists(path, absent)) break;
+    const std::string stem = os::InFolder(folder, Text(NounOf(role), "_", arrays.size()));
+    const std::string path = stem + (os::Exists(stem + ".pb") ? ".pb" : ".npy");
+    if (!os::Exists(path)) break;
     PTERON_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(path));
     PTERON_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadLone(file, path));
     named.insert(PositionOf(specs, arrays.back().name));
@@ -123,8 +122,7 @@ absl::StatusOr<Rope> EncodeOutput(const TensorView& output, size_t index) {
 
 absl::StatusOr<ArraySet> ReadArrays(const std::string& path, const Signature& signature,
                                     Role role) {
-  std::error_code absent;
-  if (std::filesystem::is_directory(path, absent)) return ReadFolder(path, signature, role);
+  if (os::IsFolder(path)) return ReadFolder(path, signature, role);
   PTERON_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(path));
   if (HasTag(file.bytes, 0, "PK")) return ReadArchive(file, path, signature, role);
   PTERON_ASSIGN_OR_RETURN(NamedArray lone, ReadLone(file, path));

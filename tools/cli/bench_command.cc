@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/process.h"
+#include "base/os/memory.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
 #include "cord/atomic_file.h"
@@ -46,7 +46,7 @@ absl::StatusOr<double> TimeRun(Session& session, std::span<const TensorView> inp
 
 absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
   Measurement result;
-  const std::optional<int64_t> before_load = AnonymousBytes();
+  const std::optional<int64_t> before_load = os::AnonymousBytes();
   Stopwatch watch;
   PTERON_ASSIGN_OR_RETURN(const Program program, Program::Open(flags.file, flags.open_options()));
   PTERON_ASSIGN_OR_RETURN(Session session, Session::Create(program, {.method = flags.method,
@@ -56,12 +56,12 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
   result.threads = session.threads();
   result.method = session.signature().method;
 
-  const int64_t before_inputs = AnonymousBytes().value_or(0);
+  const int64_t before_inputs = os::AnonymousBytes().value_or(0);
   PTERON_ASSIGN_OR_RETURN(
       result.arrays, flags.inputs.empty() ? MakeUpInputs(session.signature(), flags.sizes, attempt)
                                           : ReadInputs(session.signature(), flags.inputs));
   const std::vector<TensorView> inputs = ViewsOf(result.arrays);
-  const int64_t input_bytes = AnonymousBytes().value_or(0) - before_inputs;
+  const int64_t input_bytes = os::AnonymousBytes().value_or(0) - before_inputs;
   for (const TensorView& input : inputs) result.inputs.push_back(Text(input.dtype, input.shape));
 
   PTERON_ASSIGN_OR_RETURN(result.first_run_ms, TimeRun(session, inputs));
@@ -73,7 +73,7 @@ absl::StatusOr<Measurement> Measure(const BenchFlags& flags, int attempt) {
   }
   if (before_load) {
     result.private_bytes =
-        std::max<int64_t>(AnonymousBytes().value_or(0) - *before_load - input_bytes, 0);
+        std::max<int64_t>(os::AnonymousBytes().value_or(0) - *before_load - input_bytes, 0);
   }
   std::ranges::sort(result.runs_ms);
   result.arena_bytes = session.reserved_bytes();

@@ -278,6 +278,15 @@ void AddVerify(CLI::App& program, Command& chosen) {
   app.add_flag("--json", flags.json, "Print JSON");
 }
 
+void AddKernels(CLI::App& program, Command& chosen) {
+  const auto [app, flags] =
+      AddCommand(program, "kernels", "List the kernels that programs need, for a smaller runtime",
+                 "  pteron kernels detector.pte reader.pte -o kernels.txt", KernelsCommand, chosen);
+  app.add_option("files", flags.files, "The programs")->type_name("FILE")->required();
+  AddText(app, "-o,--output", "OUT", flags.output, "The file to write, for CMake's PTERON_KERNELS");
+  AddList(app, "--data", "FILE.ptd", flags.data, "The external tensors of XNNPACK delegates");
+}
+
 void AddDiff(CLI::App& program, Command& chosen) {
   const auto [app, flags] =
       AddCommand(program, "diff", "Compare what two files mean, whatever their layout",
@@ -366,10 +375,11 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
       "'pteron COMMAND --help' shows a command's flags.\n"
       "Exit status: 0 success, 1 a bad file, a failed check or a difference, 2 wrong usage.");
   program.get_formatter()->column_width(34);
+  program.allow_windows_style_options(false);
   program.require_subcommand(0, 1);
   Command chosen;
   for (const auto add : {AddConvert, AddRun, AddBench, AddDump, AddVerify, AddDiff, AddRepack,
-                         AddExtract, AddCompletion}) {
+                         AddExtract, AddKernels, AddCompletion}) {
     add(program, chosen);
   }
   try {

@@ -78,6 +78,13 @@ struct VerifyFlags {
 };
 Outcome VerifyCommand(const VerifyFlags& flags);
 
+struct KernelsFlags {
+  std::vector<std::string> files;
+  std::vector<std::string> data;
+  std::string output;
+};
+Outcome KernelsCommand(const KernelsFlags& flags);
+
 struct DiffFlags {
   std::string first;
   std::string second;

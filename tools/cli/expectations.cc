@@ -96,8 +96,9 @@ absl::StatusOr<Expectations> ReadExpectations(const std::string& path, const Sig
                    ListTensors(signature, Role::kOutput), "; give a .npz file with their names");
     return Expectations{std::move(set.lone)};
   }
-  PTERON_REQUIRE(std::ranges::any_of(set.by_position, &std::optional<GivenArray>::has_value),
-                 Printable(path), ": it holds no output: ", ListTensors(signature, Role::kOutput));
+  PTERON_REQUIRE(
+      std::ranges::any_of(set.by_position, [](const auto& array) { return array.has_value(); }),
+      Printable(path), ": it holds no output: ", ListTensors(signature, Role::kOutput));
   return std::move(set.by_position);
 }
 

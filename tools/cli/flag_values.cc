@@ -2,11 +2,11 @@
 
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "cord/os/paths.h"
 
 namespace pteron::cli {
 namespace {
@@ -59,12 +59,10 @@ std::vector<MetadataValue> ValuesOf(const std::string& text) {
 }  // namespace
 
 std::pair<std::string, std::string> SplitNamedPath(const std::string& text) {
-  std::error_code absent;
   const size_t first = text.find('=', 1);
-  if (first == std::string::npos || std::filesystem::exists(text, absent)) return {"", text};
+  if (first == std::string::npos || os::Exists(text)) return {"", text};
   size_t at = first;
-  while (at != std::string::npos && !std::filesystem::exists(text.substr(at + 1), absent))
-    at = text.find('=', at + 1);
+  while (at != std::string::npos && !os::Exists(text.substr(at + 1))) at = text.find('=', at + 1);
   if (at == std::string::npos) at = first;
   return {text.substr(0, at), text.substr(at + 1)};
 }

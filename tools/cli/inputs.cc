@@ -1,13 +1,13 @@
 #include "tools/cli/inputs.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/cast.h"
 #include "base/dtype.h"
 #include "base/status.h"
 #include "converter/import/arrays/literal.h"
 #include "converter/import/arrays/npz.h"
+#include "cord/os/paths.h"
 #include "tools/cli/array_files.h"
 #include "tools/cli/terminal.h"
 
@@ -20,22 +20,17 @@ using converter::ListInputs;
 // The input that NAME=PATH names, or null. Both parts may contain '=', so a reading that leads to a
 // file is preferred, and then the longest name.
 const TensorSpec* NamedInput(const Signature& signature, const std::string& argument) {
-  std::error_code absent;
   const TensorSpec* best = nullptr;
   std::pair<bool, size_t> best_rank;
   for (const TensorSpec& input : signature.inputs) {
     if (!argument.starts_with(input.name + "=")) continue;
-    const std::pair rank(std::filesystem::exists(argument.substr(input.name.size() + 1), absent),
-                         input.name.size());
+    const std::pair rank(os::Exists(argument.substr(input.name.size() + 1)), input.name.size());
     if (best == nullptr || rank > best_rank) std::tie(best, best_rank) = std::pair(&input, rank);
   }
-  return best_rank.first || !std::filesystem::exists(argument, absent) ? best : nullptr;
+  return best_rank.first || !os::Exists(argument) ? best : nullptr;
 }
 
-bool IsTyped(const std::string& text) {
-  std::error_code absent;
-  return !std::filesystem::exists(text, absent) && converter::IsLiteral(text);
-}
+bool IsTyped(const std::string& text) { return !os::Exists(text) && converter::IsLiteral(text); }
 
 class InputReader {
  public:
@@ -45,14 +40,12 @@ class InputReader {
   absl::Status Add(const std::string& argument) {
     const TensorSpec* const spec = NamedInput(signature_, argument);
     const std::string text = argument.substr(spec != nullptr ? spec->name.size() + 1 : 0);
-    std::error_code absent;
-    PTERON_REQUIRE(spec != nullptr || text.find('=') == std::string::npos ||
-                       std::filesystem::exists(text, absent),
+    PTERON_REQUIRE(spec != nullptr || text.find('=') == std::string::npos || os::Exists(text),
                    "there is no input ", Quoted(text.substr(0, text.find('='))), ": ",
                    ListInputs(signature_));
     One one{text};
     if (!IsTyped(text)) {
-      PTERON_REQUIRE(!text.starts_with("[") || std::filesystem::exists(text, absent), Quoted(text),
+      PTERON_REQUIRE(!text.starts_with("[") || os::Exists(text), Quoted(text),
                      " is neither a file nor a list such as [[1,2],[3,4]]");
       PTERON_ASSIGN_OR_RETURN(ArraySet set, ReadArrays(text, signature_, Role::kInput));
       if (!set.lone) return AddSet(std::move(set), spec, text);

@@ -1,6 +1,4 @@
-// The commands that only read their file: dump, verify, diff and extract.
-#include <unistd.h>
-
+// The commands that only read their file: dump, verify, kernels, diff and extract.
 #include "converter/core/output.h"
 #include "cord/atomic_file.h"
 #include "cord/os/replacement.h"
@@ -10,6 +8,7 @@
 #include "tools/inspect/diff.h"
 #include "tools/inspect/dump.h"
 #include "tools/inspect/extract.h"
+#include "tools/inspect/used_kernels.h"
 #include "tools/inspect/verify.h"
 #include "tools/table.h"
 
@@ -69,7 +68,7 @@ Outcome DumpCommand(const DumpFlags& flags) {
   if (!flags.html.empty()) {
     PTERON_RETURN_IF_ERROR(subject->CheckSparedBy(flags.html));
     PTERON_ASSIGN_OR_RETURN(const std::string page, PageOf(*subject, flags));
-    if (NamesStream(flags.html, STDOUT_FILENO)) {
+    if (os::NamesStandardOutput(flags.html)) {
       Print(page);
       return Answer::kYes;
     }
@@ -99,6 +98,30 @@ Outcome VerifyCommand(const VerifyFlags& flags) {
     Print(AsText(verdict, flags.file, options.target));
   }
   return verdict.ok() ? Answer::kYes : Answer::kNo;
+}
+
+Outcome KernelsCommand(const KernelsFlags& flags) {
+  for (const auto& read : {flags.files, flags.data}) {
+    for (const std::string& path : read) {
+      PTERON_REQUIRE(!converter::IsSameFile(path, flags.output), Printable(flags.output),
+                     ": the output would replace a file that is read");
+    }
+  }
+  const std::vector<Source> data(flags.data.begin(), flags.data.end());
+  std::set<std::string_view> all;
+  for (const std::string& file : flags.files) {
+    PTERON_ASSIGN_OR_RETURN(std::set<std::string_view> used, tools::UsedKernels(file, data));
+    all.merge(used);
+  }
+  std::string list;
+  for (const std::string_view name : all) list += Text(name, "\n");
+  if (flags.output.empty() || os::NamesStandardOutput(flags.output)) {
+    Print(list);
+  } else {
+    PTERON_RETURN_IF_ERROR(WriteFile(flags.output, Rope::Copy(AsBytes(list))));
+    Print(Text("wrote ", Printable(flags.output), " (", Counted(std::ssize(all), "kernel"), ")\n"));
+  }
+  return Answer::kYes;
 }
 
 Outcome DiffCommand(const DiffFlags& flags) {

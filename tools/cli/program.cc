@@ -1,17 +1,13 @@
 #include "tools/cli/program.h"
 
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <new>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/status.h"
 #include "tools/cli/command_line.h"
+#include "tools/cli/process.h"
 #include "tools/cli/terminal.h"
 
 namespace pteron::cli {
@@ -37,13 +33,7 @@ int RunCommandLine(int argc, const char* const* argv) {
 }  // namespace
 
 int Main(int argc, const char* const* argv) {
-  // A limit on file size then shows as an error of the write.
-  std::signal(SIGXFSZ, SIG_IGN);
-#ifdef __GLIBC__
-  // Small blocks are joined as they are freed. Left for later, those of a large graph have gone
-  // cold by then, and a conversion's time grows faster than its nodes.
-  mallopt(M_MXFAST, 0);
-#endif
+  PrepareProcess();
   try {
     return RunCommandLine(argc, argv);
   } catch (const std::bad_alloc&) {

@@ -14,7 +14,7 @@ namespace {
 
 // Its workers never take an interrupt, which could then come in the middle of the writing.
 absl::StatusOr<Session> StartSession(const Program& program, const RunFlags& flags) {
-  const HeldInterrupts held;
+  const os::HeldInterrupts held;
   return Session::Create(program,
                          {.method = flags.method, .threads = flags.threads, .seed = flags.seed});
 }

@@ -1,12 +1,11 @@
 #include "tools/cli/terminal.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
 #include "base/text.h"
+#include "tools/cli/process.h"
 
 namespace pteron::cli {
 namespace {
@@ -18,8 +17,6 @@ std::string_view Environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
-
-bool MessagesGoToTerminal() { return isatty(STDERR_FILENO) != 0 && Environment("TERM") != "dumb"; }
 
 void WriteMessage(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -10,6 +9,7 @@
 #include "converter/import/arrays/npy.h"
 #include "converter/import/weights/weight_file.h"
 #include "cord/atomic_file.h"
+#include "cord/os/paths.h"
 #include "cord/write_folder.h"
 #include "tools/inspect/stored_tensors.h"
 
@@ -74,6 +74,7 @@ std::string SafeName(const std::string& name, std::string_view suffix, FileNames
         c > 0 && (std::isalnum(c) != 0 || (&c != safe.data() && (c == '.' || c == '-')));
     if (!plain) c = '_';
   }
+  if (os::IsReservedName(Text(safe, suffix))) safe = Text("_", safe, "_");
   std::string folded = Text(safe, suffix);
   for (char& c : folded) c = static_cast<char>(std::tolower(c));
   const int64_t uses = ++taken[folded];
@@ -89,12 +90,10 @@ absl::StatusOr<Files> WriteApart(const Subject& subject, const std::vector<Store
     const std::optional<Rope> npy = AsNpy(tensor);
     const char* const suffix = npy ? ".npy" : (tensor.place == kAttachment ? "" : ".bin");
     const std::string name = SafeName(tensor.label(), suffix, names);
-    const std::string path = std::filesystem::path(folder) / name;
-    std::error_code absent;
-    const std::filesystem::file_status old = std::filesystem::symlink_status(path, absent);
-    PTERON_REQUIRE(!is_symlink(old), Printable(path),
+    const std::string path = os::InFolder(folder, name);
+    PTERON_REQUIRE(!os::IsLink(path), Printable(path),
                    ": it is a link, which could lead out of the folder");
-    if (exists(old)) PTERON_RETURN_IF_ERROR(subject.CheckSparedBy(path));
+    if (os::Exists(path)) PTERON_RETURN_IF_ERROR(subject.CheckSparedBy(path));
     entries.push_back({name, npy ? *npy : tensor.Elements()});
     files.push_back({path, tensor.type_text});
   }
@@ -130,9 +129,8 @@ absl::StatusOr<Files> ExtractTensors(const Subject& subject, const std::vector<s
                                      const std::string& output, const Progress& progress) {
   const absl::StatusOr<std::vector<StoredTensor>> tensors = Choose(subject, names);
   if (!tensors.ok()) return At(subject.name, tensors.status());
-  std::error_code absent;
   if (names.size() == 1 && tensors->front().place == kAttachment && !output.ends_with('/') &&
-      !std::filesystem::is_directory(output, absent)) {
+      !os::IsFolder(output)) {
     PTERON_RETURN_IF_ERROR(WriteFile(output, tensors->front().Elements(), progress));
     return Files{{output, HumanBytes(tensors->front().size)}};
   }
@@ -161,10 +159,8 @@ absl::StatusOr<Files> ExtractDelegate(const Subject& subject, size_t index,
     for (const InspectedDelegate& each : method.delegates) {
       ++count;
       if (each.index != index) continue;
-      std::error_code absent;
-      const std::string path = std::filesystem::is_directory(output, absent)
-                                   ? Text(output, "/delegate_", index, ".bin")
-                                   : output;
+      const std::string path =
+          os::IsFolder(output) ? Text(output, "/delegate_", index, ".bin") : output;
       PTERON_RETURN_IF_ERROR(subject.CheckSparedBy(path));
       PTERON_RETURN_IF_ERROR(WriteFile(path, Rope::Borrow({each.blob}), progress));
       return Files{{path, Text(each.delegate->backend, ", ", HumanBytes(each.blob.size()))}};

@@ -1,9 +1,8 @@
 #include "tools/inspect/targets.h"
 
-#include <filesystem>
-
 #include "base/mapped_file.h"
 #include "base/status.h"
+#include "cord/os/paths.h"
 #include "ops/primitives.h"
 #include "schema/native_header.h"
 #include "schema/xnnpack_graph.h"
@@ -35,7 +34,8 @@ absl::StatusOr<Target> NamedTarget(const std::string& name) {
 absl::StatusOr<Target> ListedTarget(const std::string& list) {
   std::string text = list;
   std::error_code absent;
-  if (list.find('/') != std::string::npos || std::filesystem::is_regular_file(list, absent)) {
+  if (list.find('/') != std::string::npos ||
+      std::filesystem::is_regular_file(os::PathOf(list), absent)) {
     PTERON_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(list));
     text = AsText(file.bytes);
     PTERON_REQUIRE(text.find('\0') == std::string::npos, Printable(list),

@@ -12,6 +12,7 @@
 #include "converter/backends/stock/xnnpack_nodes.h"
 #include "converter/core/error.h"
 #include "converter/core/hash_tables.h"
+#include "converter/graph/settle_order.h"
 #include "schema/xnnpack_graph.h"
 #include "serializer/xnnpack_writer.h"
 
@@ -161,6 +162,7 @@ schema::Method StockMethodOf(Graph& graph, Backend backend, const std::string& n
   obstacles.Try("", [&] { Decompose(graph, delegates); });
   FindStockObstaclesInTensors(graph, obstacles);
   Check(obstacles.status());
+  SettleOrder(graph);
   return BlockWriter(graph, delegates, name, output).Run(report);
 }
 

@@ -26,7 +26,7 @@ Value Blend(Value x, int axis, Value table) {
   int64_t count = 1;
   for (int64_t i = 0; i < to * from; ++i) {
     if (dense[i] != 0) rows[i / from].push_back({i % from, dense[i]});
-    count = std::max(count, std::ssize(rows[i / from]));
+    count = std::max<int64_t>(count, std::ssize(rows[i / from]));
   }
   Dims positions(count * to);
   std::vector<float> weights(count * to);

@@ -1,11 +1,11 @@
 #include "converter/import/onnx/tensors.h"
 
 #include <charconv>
-#include <filesystem>
 
 #include "base/shape_limits.h"
 #include "converter/core/error.h"
 #include "converter/import/onnx/packed_integers.h"
+#include "cord/os/paths.h"
 #include "schema/file_format.h"
 
 namespace pteron::converter::onnx {
@@ -67,29 +67,27 @@ DType HolderOf(int64_t onnx_type) {
 const SharedBytes& TensorReader::ExternalFile(std::string_view location) {
   if (const auto open = files_.find(location); open != files_.end()) return open->second;
   std::error_code error;
-  const fs::path folder =
-      fs::weakly_canonical(fs::absolute(model_path_, error).parent_path(), error);
+  const fs::path model = os::PathOf(model_path_);
+  const fs::path folder = os::Resolved(fs::absolute(model, error).parent_path());
   // A download cache links a model and its data into one store, which then counts as its folder.
-  const fs::path store = fs::weakly_canonical(model_path_, error).parent_path();
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path store = os::Resolved(model).parent_path();
+  const fs::path relative = os::PathOf(location).lexically_normal();
   const auto leaves = [&] {
     Fail("its data path ", Quoted(location), " leaves the model's folder");
   };
-  if (relative.is_absolute() || *relative.begin() == ".." ||
-      location.find('\0') != std::string_view::npos)
-    leaves();
-  const bool in_store =
-      !fs::exists(folder / relative, error) && fs::exists(store / relative, error);
-  const fs::path path = (in_store ? store : folder) / relative;
-  PTERON_EXPECT(fs::exists(path, error), "its external data is missing: there is no file ",
-                Printable(path.string()));
-  const fs::path target = fs::canonical(path, error);
+  if (!os::StaysInside(location)) leaves();
+  const std::string beside = os::TextOf(folder / relative);
+  const std::string stored = os::TextOf(store / relative);
+  const std::string& path = !os::Exists(beside) && os::Exists(stored) ? stored : beside;
+  PTERON_EXPECT(os::Exists(path), "its external data is missing: there is no file ",
+                Printable(path));
+  const fs::path target = os::Resolved(os::PathOf(path));
   if (!IsWithin(target, folder) && !IsWithin(target, store)) leaves();
-  SharedBytes file = Check(MapFile(path.string()));
+  SharedBytes file = Check(MapFile(path));
   PTERON_EXPECT(schema::DetectFormat(file.bytes) != schema::FileFormat::kGitLfsPointer,
-                Printable(path.string()),
+                Printable(path),
                 " holds no weights: ", schema::DescribeFormat(schema::FileFormat::kGitLfsPointer));
-  external_paths_.push_back(path.string());
+  external_paths_.push_back(path);
   return files_.emplace(location, std::move(file)).first->second;
 }
 

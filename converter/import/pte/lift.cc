@@ -39,7 +39,9 @@ Values LiftPlan(Graph& graph, const Plan& plan, const Values& inputs, const std:
     if (!tensor.is_constant) continue;
     const auto type = schema::TensorType::RowMajor(tensor.dtype, tensor.sizes);
     values[i] = StoredValue(
-        graph, type, {{static_cast<const std::byte*>(tensor.data), type.byte_size()}, tensor.owner},
+        graph, type,
+        {{static_cast<const std::byte*>(tensor.data), static_cast<size_t>(type.byte_size())},
+         tensor.owner},
         Text(prefix, i));
   }
   for (const Plan::Step& step : plan.blocks[0].steps) {

@@ -1,13 +1,13 @@
 #include "converter/import/weights/safetensors.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "base/shape_limits.h"
 #include "base/status.h"
 #include "converter/core/json.h"
+#include "cord/os/paths.h"
 
 namespace pteron::converter {
 namespace {
@@ -116,11 +116,6 @@ absl::Status CheckCoverage(std::vector<NamedTensor>& tensors, Bytes data) {
   return absl::OkStatus();
 }
 
-bool StaysInside(const std::filesystem::path& relative) {
-  return !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-         relative.native().find('\0') == std::string::npos;
-}
-
 // The file that a config.json names for the weights. Empty if it names none.
 absl::StatusOr<std::string> ConfiguredWeights(std::string_view config) {
   constexpr std::string_view kKey = "transformers_weights";
@@ -128,9 +123,8 @@ absl::StatusOr<std::string> ConfiguredWeights(std::string_view config) {
   PTERON_ASSIGN_OR_RETURN(const Json settings, ParseJsonObject(config, kDeepestJson));
   const Json name = settings.value(std::string(kKey), Json());
   if (name.is_null()) return "";
-  PTERON_REQUIRE(name.is_string() &&
-                     StaysInside(std::filesystem::path(name.get<std::string>()).lexically_normal()),
-                 "its ", kKey, " does not name a file in the folder");
+  PTERON_REQUIRE(name.is_string() && os::StaysInside(name.get<std::string>()), "its ", kKey,
+                 " does not name a file in the folder");
   return name.get<std::string>();
 }
 
@@ -167,7 +161,6 @@ absl::Status ReadSafetensors(const SharedBytes& file, TensorFile& result) {
 }
 
 absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
-  namespace fs = std::filesystem;
   PTERON_ASSIGN_OR_RETURN(const Json index,
                           ParseJsonObject(AsText(result.file.bytes), kDeepestJson));
   PTERON_REQUIRE(index.contains("weight_map") && index["weight_map"].is_object(),
@@ -179,10 +172,10 @@ absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
   }
   result.header_size = result.size;
   for (auto& [shard, expected] : shards) {
-    const fs::path relative = fs::path(shard).lexically_normal();
-    PTERON_REQUIRE(StaysInside(relative), "the shard ", Quoted(shard),
+    PTERON_REQUIRE(os::StaysInside(shard), "the shard ", Quoted(shard),
                    " lies outside the index's folder");
-    const std::string shard_path = (fs::path(path).parent_path() / relative).string();
+    const std::string shard_path =
+        os::TextOf(os::PathOf(path).parent_path() / os::PathOf(shard).lexically_normal());
     PTERON_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(shard_path));
     const schema::FileFormat format = schema::DetectFormat(file.bytes);
     PTERON_REQUIRE(format == schema::FileFormat::kSafetensors, Printable(shard_path),
@@ -202,14 +195,14 @@ absl::Status ReadSafetensorsIndex(const std::string& path, TensorFile& result) {
 absl::StatusOr<std::string> WeightsInFolder(const std::string& folder) {
   std::error_code absent;
   const std::string config_path = folder + "/config.json";
-  if (std::filesystem::file_size(config_path, absent) > 0 && !absent) {
+  if (std::filesystem::file_size(os::PathOf(config_path), absent) > 0 && !absent) {
     PTERON_ASSIGN_OR_RETURN(const SharedBytes config, MapFile(config_path));
     const absl::StatusOr<std::string> name = ConfiguredWeights(AsText(config.bytes));
     if (!name.ok()) return At(Printable(config_path), name.status());
     if (!name->empty()) return Text(folder, "/", *name);
   }
   for (const char* name : {"/model.safetensors", "/model.safetensors.index.json"}) {
-    if (std::filesystem::exists(folder + name, absent)) return folder + name;
+    if (os::Exists(folder + name)) return folder + name;
   }
   return folder;
 }

@@ -35,7 +35,11 @@ std::string Absorbed(Changes changes = {}) {
 constexpr Pass kAbsorb[] = {{"absorb", AbsorbIntoAttention}};
 
 // Views are free.
-auto CopiesNothing() { return testing::Not(testing::ContainsRegex("mul|expand|permute|_to_copy")); }
+auto CopiesNothing() {
+  using testing::HasSubstr;
+  return testing::Not(testing::AnyOf(HasSubstr("mul"), HasSubstr("expand"), HasSubstr("permute"),
+                                     HasSubstr("_to_copy")));
+}
 
 TEST(AbsorbIntoAttention, EachOperatorReadsTheCacheAsItIsStored) {
   ExpectRewrite(AbsorbIntoAttention, Exported(), Absorbed());

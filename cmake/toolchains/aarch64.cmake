@@ -1,0 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/cross.cmake)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+pteron_use_gcc(aarch64-linux-gnu)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_FIND_ROOT_PATH} -E PTERON_EMULATED=1)
