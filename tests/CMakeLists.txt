@@ -32,7 +32,8 @@ pteron_test(pteron_tests
   SOURCES
     compatibility_test.cc
     converter/builder_test.cc converter/encoded_constant_test.cc converter/graph_text_test.cc
-    converter/glob_test.cc converter/graphs.cc converter/passes_test.cc converter/quantize_test.cc
+    converter/glob_test.cc converter/graphs.cc converter/passes_test.cc
+    converter/quantize_test.cc converter/settle_order_test.cc
     converter/passes/absorb_into_attention_test.cc converter/passes/convolutions_test.cc
     converter/passes/fuse_activations_test.cc converter/passes/fuse_attention_test.cc
     converter/passes/fuse_chains_test.cc

@@ -28,7 +28,7 @@ struct InstructionSet {
 class InstructionSets {
  public:
   InstructionSets() {
-    for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1) {
+    for (int64_t rest = HWY_SUPPORTED_TARGETS & HWY_TARGETS; rest != 0; rest &= rest - 1) {
       const int64_t target = rest & -rest;
       AddExtended(target);
       Add({hwy::TargetName(target), target});
@@ -65,7 +65,7 @@ class InstructionSets {
 #elif HWY_ARCH_ARM_A64 && defined(__linux__)
     constexpr uint64_t kDotProduct = 1U << 20;
     constexpr uint64_t kInt8Matrices = 1U << 13;
-    if (target != HWY_NEON || (getauxval(AT_HWCAP) & kDotProduct) == 0) return;
+    if ((getauxval(AT_HWCAP) & kDotProduct) == 0) return;
     if ((getauxval(AT_HWCAP2) & kInt8Matrices) != 0) Add({"NEON_I8MM", target, {Dot::kUsdot}});
     Add({"NEON_DOT", target, {Dot::kSdot}});
 #elif HWY_ARCH_ARM_A64 && defined(__APPLE__)
@@ -74,7 +74,7 @@ class InstructionSets {
       size_t size = sizeof(value);
       return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
     };
-    if (target != HWY_NEON || !has("hw.optional.arm.FEAT_DotProd")) return;
+    if (!has("hw.optional.arm.FEAT_DotProd")) return;
     if (has("hw.optional.arm.FEAT_I8MM")) Add({"NEON_I8MM", target, {Dot::kUsdot}});
     Add({"NEON_DOT", target, {Dot::kSdot}});
 #endif

@@ -16,6 +16,11 @@
 #define PTERON_SSE4 HWY_SSE4
 #endif
 
+// NEON is Arm's baseline. Highway's own look at the CPU would miss it on some, and print a warning.
+#if (defined(__aarch64__) || defined(__arm__)) && !defined(HWY_COMPILE_ONLY_STATIC)
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
 #include <hwy/base.h>
 
 // Highway 1.0.4 split the Arm baseline off and gave x86 one of its own.

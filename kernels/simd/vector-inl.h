@@ -15,7 +15,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 
+#if HWY_ARCH_ARM_V7 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+// These hide Highway's own, which 32-bit NEON can only estimate.
+namespace hn {
+using namespace hwy::HWY_NAMESPACE;
+
+HWY_INLINE Vec128<float> Div(Vec128<float> a, Vec128<float> b) {
+  PTERON_UNROLL for (int i = 0; i < 4; ++i) a.raw[i] /= b.raw[i];
+  return a;
+}
+HWY_INLINE Vec128<float> Sqrt(Vec128<float> x) {
+  PTERON_UNROLL for (int i = 0; i < 4; ++i) x.raw[i] = __builtin_sqrtf(x.raw[i]);
+  return x;
+}
+}  // namespace hn
+#else
 namespace hn = hwy::HWY_NAMESPACE;
+#endif
 
 using Floats = hn::CappedTag<float, kPanelWidth>;
 using Vec = hn::Vec<Floats>;

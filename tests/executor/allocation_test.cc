@@ -35,7 +35,7 @@ bool NextAllocationFails() {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" void* mmap(void* address, size_t size, int protection, int flags, int file,
                       off_t offset) noexcept {
-  static const auto kReal = reinterpret_cast<decltype(&mmap)>(dlsym(RTLD_NEXT, "mmap"));
+  static const auto kReal = reinterpret_cast<decltype(&mmap)>(dlsym(RTLD_NEXT, "mmap64"));
   if (!NextAllocationFails()) return kReal(address, size, protection, flags, file, offset);
   errno = ENOMEM;
   return MAP_FAILED;

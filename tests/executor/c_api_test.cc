@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/bytes.h"
+#include "base/mapped_file.h"
 #include "pteron/builder.h"
 #include "pteron/convert.h"
 #include "tests/support.h"
@@ -33,7 +34,8 @@ TEST(CApi, GivesAttachmentsWhereTheyLie) {
   const std::string model = ReadAll(SourcePath("examples/digits/digits.onnx"));
   Must(ConvertMethods({{"classify", Source::Memory(AsBytes(model))}}, folder / "model.pte",
                       {.attachments = {{"labels", Source::Memory(AsBytes(labels))}}}));
-  const std::string file = ReadAll(folder / "model.pte");
+  const SharedBytes aligned = Must(MapFile(folder / "model.pte"));
+  const std::string_view file = AsText(aligned.bytes);
   pteron_program* program = nullptr;
   ASSERT_EQ(CodeOf(pteron_program_open_memory(file.data(), file.size(), nullptr, &program)), 0);
   EXPECT_STREQ(pteron_program_method_name(program, 0), "classify");

@@ -113,7 +113,9 @@ TEST(Program, WhatExceedsTheAddressSpaceIsRefused) {
   EXPECT_THAT(ErrorOf(Pages().ReserveSparse(kFar, kFar)), refusal);
   // A part of it may still be loaded.
   const int descriptor = os::OpenToRead(folder / "sparse");
-  EXPECT_EQ(Classify(Must(Program::Open(Source::Descriptor(descriptor, kFar)))),
+  // QEMU 7 cuts the offset of a mapping to 32 bits.
+  const OpenOptions options{.mode = IsEmulated() ? LoadMode::kRead : LoadMode::kMap};
+  EXPECT_EQ(Classify(Must(Program::Open(Source::Descriptor(descriptor, kFar), options))),
             Classify(Must(Program::Open(DigitsProgram()))));
   os::Close(descriptor);
 }

@@ -92,6 +92,11 @@ TEST_P(Elements, EachOperationMatchesTheCLibrary) {
                                  ? Plainly(op, x[i], y[i], z[i])
                                  : static_cast<float>(OfOneOrQuotient(op, x[i], y[i]));
       if (out[i] == expected || (std::isnan(out[i]) && std::isnan(expected))) continue;
+#ifdef __arm__
+      // 32-bit NEON takes subnormal numbers for zeros.
+      const auto is_tiny = [](float each) { return std::fpclassify(each) == FP_SUBNORMAL; };
+      if (is_tiny(x[i]) || is_tiny(y[i]) || is_tiny(expected)) continue;
+#endif
       // Near their zeros, sine and cosine have the error of the angle.
       const float least = op == Op::kSin || op == Op::kCos ? 1e-3F : FLT_MIN;
       ASSERT_NEAR(out[i], expected, tolerance * std::max(std::fabs(expected), least))
