@@ -56,7 +56,8 @@ bool Fits(Expr value, DType dtype) {
 void RequireInt32(Graph& graph, const Dims& sizes) {
   const IntegerLimits limits = LimitsOf(DType::kInt32);
   for (const Expr& size : sizes) {
-    const Expr outside = Max(IsLess(size, limits.min), IsLess(limits.max, size));
+    const Expr above = IsLess(limits.max, size);
+    const Expr outside = Max(IsLess(size, limits.min), above);
     if (outside == 0) continue;
     Require(IntegerScalar(graph, 1 - outside),
             "the model computes a size in int32, which overflows at these input shapes");

@@ -25,7 +25,8 @@ Value Margin(Value x, int axis, Expr start, Expr count, Border mode) {
 
 Value PadFromSelf(Value x, int axis, Expr before, Expr after, Border mode) {
   if (before == 0 && after == 0) return x;
-  x = Slice(x, axis, Max(-before, 0), x.dim(axis) + Min(after, 0));
+  const Expr end = x.dim(axis) + Min(after, 0);
+  x = Slice(x, axis, Max(-before, 0), end);
   before = Max(before, 0);
   after = Max(after, 0);
   Values parts;

@@ -129,8 +129,10 @@ void MethodWriter::Repeat(const Node& node, WriteBlock write) {
     exits.push_back(JumpUnless(is_below));
   }
   InScope(body, [&] {
-    CallInto(TensorOf(body.inputs[0]), aten::kFull, {ArgumentOf(Dims()), iteration});
-    CallInto(TensorOf(body.inputs[1]), aten::kFull, {ArgumentOf(Dims()), method_.Add(true)});
+    const std::vector<int32_t> counter = {ArgumentOf(Dims()), iteration};
+    CallInto(TensorOf(body.inputs[0]), aten::kFull, counter);
+    const std::vector<int32_t> condition = {ArgumentOf(Dims()), method_.Add(true)};
+    CallInto(TensorOf(body.inputs[1]), aten::kFull, condition);
     write(body);
     for (size_t i = 0; i < stacks.size(); ++i)
       Call(prim::kCopyIndex.name, {stacks[i], TensorOf(rows[i]), iteration});

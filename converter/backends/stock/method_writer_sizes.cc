@@ -141,9 +141,11 @@ void MethodWriter::ReadSymbols(const Node& node) {
   const auto count = static_cast<int64_t>(node.symbols.size());
   const int32_t flat = ViewOf(tensor, {count});
   for (int64_t i = 0; i < count; ++i) {
-    const int32_t element = count == 1 ? flat
-                                       : CallInto(NewTensor(tensor.dtype(), {}), aten::kSelectCopy,
-                                                  {flat, LiteralOf(0), LiteralOf(i)});
+    int32_t element = flat;
+    if (count > 1) {
+      const std::vector<int32_t> arguments = {flat, LiteralOf(0), LiteralOf(i)};
+      element = CallInto(NewTensor(tensor.dtype(), {}), aten::kSelectCopy, arguments);
+    }
     const int32_t given = ScalarOf(element, DType::kInt64);
     symbol_sources_[shape::SoleAtom(node.symbols[i])] = {given};
     const shape::Range range = node.symbols[i].range();

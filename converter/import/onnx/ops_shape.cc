@@ -85,10 +85,14 @@ Value SliceAxis(Value x, int64_t axis, Expr start, Expr end, int64_t step) {
   start = FromStart(start, size);
   end = FromStart(end, size);
   step = std::clamp(step, -kMaxTensorBytes, kMaxTensorBytes);
-  if (step > 0) return Slice(x, axis, Clamp(start, 0, size), Clamp(end, 0, size), step);
+  if (step > 0) {
+    end = Clamp(end, 0, size);
+    return Slice(x, axis, Clamp(start, 0, size), end, step);
+  }
   const Expr last = size - 1;
-  return Slice(Flip(x, axis), axis, last - Clamp(start, 0, last), last - Clamp(end, -1, last),
-               -step);
+  end = last - Clamp(end, -1, last);
+  start = last - Clamp(start, 0, last);
+  return Slice(Flip(x, axis), axis, start, end, -step);
 }
 
 Results SliceAxes(const Context& c) {

@@ -102,7 +102,8 @@ Results Demand(Value condition, std::string_view message) {
 Results Constrain(const Call& c) {
   const Expr size = c.Int("size");
   const Expr least = c.Int("min", c.name() == "sym_constrain_range" ? size : 0);
-  const Expr outside = Max(IsLess(size, least), IsLess(c.Int("max", size), size));
+  const Expr above = IsLess(c.Int("max", size), size);
+  const Expr outside = Max(IsLess(size, least), above);
   return Demand(IntegerScalar(c.graph(), 1 - outside),
                 "a number that the model reads is outside the range that it was exported for");
 }

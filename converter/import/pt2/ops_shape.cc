@@ -83,9 +83,10 @@ Results Padded(const Call& c) {
     // A negative pad crops after the other side has been mirrored.
     const Expr size = x.dim(axis) + Max(before[axis], 0) + Max(after[axis], 0);
     if (mode != 3) {
-      x = PadFromSelf(x, axis, Max(before[axis], 0), Max(after[axis], 0),
-                      static_cast<Border>(mode - 1));
-      x = Slice(x, axis, Max(-before[axis], 0), size + Min(after[axis], 0));
+      const Expr added = Max(after[axis], 0);
+      x = PadFromSelf(x, axis, Max(before[axis], 0), added, static_cast<Border>(mode - 1));
+      const Expr end = size + Min(after[axis], 0);
+      x = Slice(x, axis, Max(-before[axis], 0), end);
     } else {
       x = PadFromSelf(x, axis, before[axis], after[axis], Border::kWrap);
     }

@@ -95,7 +95,8 @@ Value Between(Value x, int64_t axis, std::optional<Expr> start, std::optional<Ex
 }
 
 Value Narrowed(Value x, int64_t axis, Expr start, Expr length) {
-  const Expr outside = Max(IsLess(start, 0), IsLess(x.dim(axis), start + length));
+  const Expr above = IsLess(x.dim(axis), start + length);
+  const Expr outside = Max(IsLess(start, 0), above);
   PTERON_EXPECT(outside != 1, "it takes elements that ", x.TypeText(), " does not have");
   if (outside != 0)
     Require(IntegerScalar(x.graph(), 1 - outside),

@@ -85,7 +85,8 @@ Value Attended(const Call& c, const Args<llama::CustomSdpa>& args) {
   const Expr count = args.query.dim(1);
   const Expr end = args.start_pos + count;
   if (!mask && !WasWrittenAt(args.key, args.start_pos, count)) {
-    const Expr outside = Max(IsLess(args.start_pos, 0), IsLess(args.key.dim(1), end));
+    const Expr above = IsLess(args.key.dim(1), end);
+    const Expr outside = Max(IsLess(args.start_pos, 0), above);
     if (outside != 0)
       Require(IntegerScalar(c.graph, 1 - outside), "the positions do not fit the cache");
   }
