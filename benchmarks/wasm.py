@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cases import CASES
+from cases import MAIN
 from measuring import (
     FOLDER,
     PROGRAM,
@@ -25,7 +25,7 @@ ROUNDS = 5
 
 
 def row_of(name: str, folder: Path) -> list[Any]:
-    case = CASES[name]
+    case = MAIN[name]
     arrays = case.inputs()
     program = convert(case.source(), folder / "model.pte")
     flags = [f"--input={path}" for path in save_inputs(arrays, folder)]
