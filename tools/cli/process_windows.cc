@@ -23,6 +23,7 @@ void PrepareProcess() {
   // The output has the same bytes as on other systems.
   _setmode(_fileno(stdout), _O_BINARY);
   _setmode(_fileno(stderr), _O_BINARY);
+  std::setvbuf(stderr, nullptr, _IONBF, 0);
   // The console outlives the process.
   static const UINT kCodePage = GetConsoleOutputCP();
   SetConsoleOutputCP(CP_UTF8);
