@@ -15,6 +15,8 @@ option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 # The converter folds constants with any of the kernels.
 if(PTERON_KERNELS)
   set(PTERON_BUILD_CONVERTER OFF)
+  # For the dependencies too, so that the linker can drop what is not used of them.
+  add_compile_options(-ffunction-sections -fdata-sections)
 endif()
 
 set(CMAKE_CXX_EXTENSIONS OFF)
