@@ -1,11 +1,13 @@
 set(common_sources team.cc thread_${PTERON_SYSTEM}.cc thread_count.cc thread_pool.cc worker.cc)
-set(platform platform_${PTERON_SYSTEM}.cc)
-if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
+set(platform no_placement.cc platform_posix.cc)
+if(WIN32)
+  set(platform platform_windows.cc)
+elseif(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
   set(platform linux_cpus.cc platform_linux.cc)
 elseif(APPLE)
-  set(platform platform_apple.cc)
+  set(platform no_placement.cc platform_apple.cc)
 elseif(EMSCRIPTEN)
-  set(platform platform_wasm.cc)
+  set(platform no_placement.cc platform_wasm.cc)
 endif()
 
 pteron_library(threadpool
@@ -16,7 +18,7 @@ pteron_library(threadpool
 # So that the fallback is tested where it is not needed.
 if(PTERON_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING AND UNIX)
   pteron_library(threadpool_posix
-    SOURCES ${common_sources} platform_posix.cc
+    SOURCES ${common_sources} no_placement.cc platform_posix.cc
     PUBLIC pteron_base
     PRIVATE Threads::Threads)
 endif()

@@ -3,7 +3,6 @@
 #include <sys/sysctl.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/status.h"
 #include "threadpool/platform.h"
@@ -32,16 +31,6 @@ int64_t CoreCacheBytes() {
   const int64_t sharers = SystemNumber("hw.perflevel0.cpusperl2");
   return sharers > 0 ? SystemNumber("hw.perflevel0.l2cachesize") / sharers
                      : SystemNumber("hw.l2cachesize");
-}
-
-std::vector<int> AllowedCpus() {
-  std::vector<int> cpus(QueryCpuLimits(false).online);
-  std::iota(cpus.begin(), cpus.end(), 0);
-  return cpus;
-}
-
-absl::Status RestrictToCpus(std::span<const int> /*cpus*/) {
-  return Unsupported("cannot set its CPUs: this system has no thread placement");
 }
 
 absl::Status SetPriority(ThreadPoolOptions::Priority priority) {

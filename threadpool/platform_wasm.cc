@@ -2,7 +2,6 @@
 #include <emscripten/threading.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/status.h"
 #include "threadpool/platform.h"
@@ -15,16 +14,6 @@ CpuLimits QueryCpuLimits(bool /*with_core_types*/) {
 }
 
 int64_t CoreCacheBytes() { return 0; }
-
-std::vector<int> AllowedCpus() {
-  std::vector<int> cpus(QueryCpuLimits(false).online);
-  std::iota(cpus.begin(), cpus.end(), 0);
-  return cpus;
-}
-
-absl::Status RestrictToCpus(std::span<const int> /*cpus*/) {
-  return Unsupported("cannot set its CPUs: WebAssembly has no thread placement");
-}
 
 absl::Status SetPriority(ThreadPoolOptions::Priority /*priority*/) {
   return Unsupported("cannot set its priority: WebAssembly has only one");
