@@ -12,8 +12,6 @@
 namespace pteron::shape {
 namespace {
 
-bool ById(const Atom* a, const Atom* b) { return a->id < b->id; }
-
 // Such a coefficient has no absolute value, so the rules leave it alone.
 bool HasExtremeCoefficient(Expr expr) {
   return std::ranges::any_of(TermsOf(expr), [](const Term& term) {
@@ -26,12 +24,12 @@ std::optional<Term> DivideTerm(const Term& term, const Term& divisor, Pool& pool
   const Factors& need = FactorsOf(divisor);
   const MaybeInt coefficient = CheckedFloorDiv(term.coefficient, divisor.coefficient);
   if (!coefficient || term.coefficient % divisor.coefficient != 0 ||
-      !std::ranges::includes(have, need, ById)) {
+      !std::ranges::includes(have, need, Precedes)) {
     return std::nullopt;
   }
   if (need.empty()) return Term{*coefficient, term.product};
   Factors rest;
-  std::ranges::set_difference(have, need, std::back_inserter(rest), ById);
+  std::ranges::set_difference(have, need, std::back_inserter(rest), Precedes);
   return Term{*coefficient, pool.MakeProduct(std::move(rest))};
 }
 
@@ -42,7 +40,7 @@ Term CommonFactor(const std::vector<Term>& terms, Pool& pool) {
   for (const Term& term : terms) {
     coefficient = std::gcd(coefficient, term.coefficient);
     Factors kept;
-    std::ranges::set_intersection(shared, FactorsOf(term), std::back_inserter(kept), ById);
+    std::ranges::set_intersection(shared, FactorsOf(term), std::back_inserter(kept), Precedes);
     shared = std::move(kept);
   }
   return {coefficient, pool.MakeProduct(std::move(shared))};
@@ -76,7 +74,7 @@ Term LeadingTerm(Expr expr) {
     const Factors& x = FactorsOf(a);
     const Factors& y = FactorsOf(b);
     return x.size() != y.size() ? x.size() < y.size()
-                                : std::ranges::lexicographical_compare(y, x, ById);
+                                : std::ranges::lexicographical_compare(y, x, Precedes);
   });
 }
 

@@ -75,7 +75,7 @@ Expr operator*(Expr a, Expr b) {
       left.size() > 1 && right.size() > 1 && left.size() * right.size() > kMostExpandedTerms;
   if (!a.is_constant() && !b.is_constant() &&
       (too_many || Degree(left) + Degree(right) > kHighestDegree)) {
-    if (std::pair(b.sum()->id, b.offset()) < std::pair(a.sum()->id, a.offset())) std::swap(a, b);
+    if (OperandPrecedes(b, a)) std::swap(a, b);
     return pool.MakeAtom(Operation::kMul, {a, b}, a.range() * b.range());
   }
   std::vector<Term> terms;

@@ -35,7 +35,7 @@ bool ProveByBounding(Expr rest, int64_t times, const Atom& atom, int& steps) {
 bool ProveNonNegative(Expr value, int& steps) {
   if (value.range().min >= 0) return true;
   if (value.sum() == nullptr || value.range().max < 0) return false;
-  // The newest atom first: its operands may cancel against older ones.
+  // The last atom first: its operands may cancel against earlier ones.
   const std::vector<Term>& terms = value.sum()->terms;
   for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
     const Atom* atom = SoleAtom(*term);
@@ -89,9 +89,7 @@ Expr Choose(Operation operation, Expr a, Expr b, Range range, Absorbs absorbs) {
     kept.push_back(next);
   }
   if (kept.size() == 1) return kept[0];
-  std::ranges::sort(kept, {}, [](Expr x) {
-    return std::pair(x.sum() == nullptr ? Range::kInfinity : x.sum()->id, x.offset());
-  });
+  std::ranges::sort(kept, OperandPrecedes);
   return pool.MakeAtom(operation, std::move(kept), range);
 }
 

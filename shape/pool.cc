@@ -1,6 +1,7 @@
 #include "shape/pool.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -9,6 +10,19 @@ namespace pteron::shape {
 namespace {
 
 constexpr int64_t kLargestSize = int64_t{1} << 40;
+
+uint64_t Mixed(uint64_t hash, uint64_t more) {
+  hash = (hash ^ more) * 0x9e3779b97f4a7c15U + 1;
+  return hash ^ (hash >> 29);
+}
+
+// `child` is null for a constant. `number` is its coefficient or its offset.
+void Contain(Part& parent, const Part* child, int64_t number) {
+  parent.hash = Mixed(parent.hash, number);
+  if (child == nullptr) return;
+  parent.hash = Mixed(parent.hash, child->hash);
+  parent.newest_symbol = std::max(parent.newest_symbol, child->newest_symbol);
+}
 
 void CountChild(Part& parent, int64_t size, int depth) {
   parent.size = std::min(parent.size + size, kLargestSize);
@@ -21,9 +35,22 @@ void Collapse(Part& part, const Part& child) {
   part.depth = child.depth;
 }
 
-int64_t IdOf(const Term& term) { return term.product == nullptr ? 0 : term.product->id; }
+// The constant comes first.
+bool TermPrecedes(const Term& a, const Term& b) {
+  return b.product != nullptr && (a.product == nullptr || Precedes(a.product, b.product));
+}
 
 }  // namespace
+
+bool Precedes(const Part* a, const Part* b) {
+  return std::tie(a->newest_symbol, a->depth, a->hash, a->id) <
+         std::tie(b->newest_symbol, b->depth, b->hash, b->id);
+}
+
+bool OperandPrecedes(Expr a, Expr b) {
+  if (a.sum() == b.sum()) return a.offset() < b.offset();
+  return a.sum() != nullptr && (b.sum() == nullptr || Precedes(a.sum(), b.sum()));
+}
 
 Pool::Timer::Timer(Pool& pool) : pool_(pool) {
   if (pool_.open_timers_++ == 0) start_ = std::chrono::steady_clock::now();
@@ -46,6 +73,8 @@ Atom& Pool::AddSymbol(std::string_view name, Range range) {
   Register(atom);
   atom.range = Range::Between(range.min, range.max);
   atom.symbol_index = static_cast<int64_t>(symbols_.size());
+  atom.newest_symbol = atom.symbol_index;
+  atom.hash = Mixed(0, atom.symbol_index);
   atom.name = name;
   symbols_.push_back(&atom);
   return atom;
@@ -78,7 +107,11 @@ Expr Pool::MakeAtom(Operation operation, std::vector<Expr> operands, Range range
     Register(atom);
     atom.operation = operation;
     atom.range = range;
-    for (const Expr& operand : operands) CountChild(atom, operand.size(), operand.depth());
+    atom.hash = ~static_cast<uint64_t>(operation);
+    for (const Expr& operand : operands) {
+      Contain(atom, operand.sum(), operand.offset());
+      CountChild(atom, operand.size(), operand.depth());
+    }
     atom.operands = std::move(operands);
     slot = &atom;
   }
@@ -87,7 +120,7 @@ Expr Pool::MakeAtom(Operation operation, std::vector<Expr> operands, Range range
 
 const Product* Pool::MakeProduct(Factors factors) {
   if (factors.empty()) return nullptr;
-  std::sort(factors.begin(), factors.end(), [](auto* a, auto* b) { return a->id < b->id; });
+  std::ranges::sort(factors, Precedes);
   std::vector<int64_t> key;
   for (const Atom* factor : factors) key.push_back(factor->id);
   const Product*& slot = product_index_[key];
@@ -97,6 +130,7 @@ const Product* Pool::MakeProduct(Factors factors) {
     product.range = Range::Of(1);
     for (const Atom* factor : factors) {
       product.range = product.range * factor->range;
+      Contain(product, factor, 1);
       CountChild(product, factor->size, factor->depth);
     }
     if (factors.size() == 1) Collapse(product, *factors[0]);
@@ -108,10 +142,7 @@ const Product* Pool::MakeProduct(Factors factors) {
 
 const Sum* Pool::InternSum(std::vector<Term> terms) {
   uint64_t hash = 0;
-  for (const Term& term : terms) {
-    hash = (hash ^ static_cast<uint64_t>(term.coefficient)) * 0x9e3779b97f4a7c15U + IdOf(term);
-    hash ^= hash >> 29;
-  }
+  for (const Term& term : terms) hash = Mixed(Mixed(hash, term.coefficient), term.product->id);
   for (auto [match, end] = sum_index_.equal_range(hash); match != end; ++match) {
     if (match->second->terms == terms) return match->second;
   }
@@ -121,6 +152,7 @@ const Sum* Pool::InternSum(std::vector<Term> terms) {
   for (const auto& [coefficient, product] : terms) {
     const bool scaled = coefficient != 1;
     sum.range = sum.range + (scaled ? Range::Of(coefficient) * product->range : product->range);
+    Contain(sum, product, coefficient);
     CountChild(sum, product->size + (scaled ? 1 : 0), product->depth);
   }
   if (terms.size() == 1 && terms[0].coefficient == 1) Collapse(sum, *terms[0].product);
@@ -131,10 +163,9 @@ const Sum* Pool::InternSum(std::vector<Term> terms) {
 
 Expr Pool::MakeSum(std::vector<Term> terms) {
   // Usually two sorted runs, from the two sides of an addition.
-  const auto by_id = [](const Term& a, const Term& b) { return IdOf(a) < IdOf(b); };
-  const auto middle = std::is_sorted_until(terms.begin(), terms.end(), by_id);
-  std::sort(middle, terms.end(), by_id);
-  std::inplace_merge(terms.begin(), middle, terms.end(), by_id);
+  const auto middle = std::is_sorted_until(terms.begin(), terms.end(), TermPrecedes);
+  std::sort(middle, terms.end(), TermPrecedes);
+  std::inplace_merge(terms.begin(), middle, terms.end(), TermPrecedes);
 
   int64_t offset = 0;
   size_t kept = 0;

@@ -16,15 +16,22 @@ namespace pteron::shape {
 
 class Pool;
 
-// What is known about any part. Ids count up as parts are made, and order them: addresses would
-// make the output differ from run to run.
+// What is known about any part.
 struct Part {
   Pool* pool = nullptr;
   int64_t id = 0;
   Range range;
   int64_t size = 1;
   int depth = 1;
+  int64_t newest_symbol = 0;  // the highest symbol_index within it
+  uint64_t hash = 0;          // of its structure
 };
+
+// The order of factors, terms and operands, in which a part comes after those that it contains. It
+// goes by structure: the ids follow the order in which a compiler evaluates a call's arguments.
+bool Precedes(const Part* a, const Part* b);
+// Constants come last.
+bool OperandPrecedes(Expr a, Expr b);
 
 // A symbol, or an operation that cannot be multiplied out. kMul holds a product that was too large
 // to expand, and kAdd one long sum. kMin, kMax and kBroadcast have two or more operands, sorted.
@@ -38,7 +45,7 @@ struct Atom : Part {
 using Factors = std::vector<const Atom*>;
 
 struct Product : Part {
-  Factors factors;  // at least one, sorted by id; a power repeats its atom
+  Factors factors;  // at least one, sorted; a power repeats its atom
 };
 
 struct Term {
@@ -49,7 +56,7 @@ struct Term {
 };
 
 struct Sum : Part {
-  std::vector<Term> terms;  // at least one, sorted by the product's id, none zero
+  std::vector<Term> terms;  // at least one, sorted by their products, none zero
 };
 
 // Not thread-safe.

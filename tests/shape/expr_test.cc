@@ -1,7 +1,9 @@
 #include "shape/expr.h"
 
+#include <algorithm>
 #include <array>
 #include <random>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "shape/compile.h"
@@ -28,6 +30,20 @@ TEST(Expr, MovesExactTermsOutAndMergesNestedDivisions) {
   const Expr b = pool.NewSymbol("b", {});
   EXPECT_EQ(FloorDiv(6 * a + b + 9, 3), 2 * a + 3 + FloorDiv(b, 3));
   EXPECT_EQ(FloorDiv(FloorDiv(a, 2), 3), FloorDiv(a, 6));
+}
+
+TEST(Expr, HasOneFormInWhateverOrderItsPartsWereMade) {
+  std::array<std::string_view, 4> parts = {"a//2", "a//3", "b*(a%5)", "min(a, b, 7)"};
+  std::set<std::string> forms;
+  do {
+    Pool pool;
+    pool.NewSymbol("a", {.min = 0});
+    pool.NewSymbol("b", {.min = 0});
+    for (const std::string_view part : parts) Must(ParseExpr(part, pool));
+    forms.insert(ToString(Must(ParseExpr(
+        "max(a//2, b*(a%5)) + (a//2)*(a//3) + a//3 + a//2 + min(a, b, 7) + b*(a%5)", pool))));
+  } while (std::ranges::next_permutation(parts).found);
+  EXPECT_EQ(forms.size(), 1U);
 }
 
 TEST(Expr, AvoidsKnownUnsoundRewrites) {
