@@ -94,7 +94,8 @@ pteron_error* pteron_program_open(const char* path, const pteron_open_options* o
 pteron_error* pteron_program_open_descriptor(int descriptor, uint64_t offset, uint64_t length,
                                              const pteron_open_options* options,
                                              pteron_program** out);
-/* The bytes must outlive the program and its sessions, unless the mode is PTERON_LOAD_READ. */
+/* The bytes must outlive the program, its sessions and their states, unless the mode is
+   PTERON_LOAD_READ. */
 pteron_error* pteron_program_open_memory(const void* data, size_t size,
                                          const pteron_open_options* options, pteron_program** out);
 /* Its sessions may outlive it. */

@@ -65,6 +65,26 @@ test("state is kept, shared, saved and reset", async () => {
   assert.deepEqual(session.run(input), first);
 });
 
+test("a shared state keeps its first value when the program that gave it is closed", async () => {
+  const folder = fs.mkdtempSync(`${tmpdir()}/pteron-`);
+  const model = `${ROOT}/tests/data/samples/state.pt2`;
+  execFileSync(process.execPath, [`${BUILD}/bin/pteron.js`, "convert", model, "-o", `${folder}/state.pte`]);
+  const file = fs.readFileSync(`${folder}/state.pte`);
+  fs.rmSync(folder, {recursive: true});
+
+  const own = await load({threads: 1});
+  const giver = await own.open(file);
+  const first = giver.session();
+  const second = (await own.open(file)).session({shareStateWith: first});
+  const fresh = second.state.save();
+  first.close();
+  giver.close();
+  // These would take the freed memory.
+  await assert.rejects(own.open(Buffer.alloc(file.length, 7), {data: Array(50).fill(Buffer.alloc(file.length, 7))}));
+  second.state.reset();
+  assert.deepEqual(second.state.save(), fresh);
+});
+
 test("it gives methods and attachments", async () => {
   const program = await runtime.open(dataFile("0.2/methods.pte"));
   assert.deepEqual(program.methods, ["forward", "second"]);

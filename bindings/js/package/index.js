@@ -184,30 +184,48 @@ class Program extends Closeable {
         if (!Session.livesIn(shareStateWith, heap)) throw new PteronError("only sessions of one runtime share state");
         heap.check(c._pteron_session_options_set_state(options, pointerOf(shareStateWith.state)));
       }
-      return new Session(heap, heap.create(c._pteron_session_create, pointerOf(this), options), this.#files);
+      const pointer = heap.create(c._pteron_session_create, pointerOf(this), options);
+      return new Session(heap, pointer, this.#files, shareStateWith);
     } finally {
       c._pteron_session_options_free(options);
     }
   }
 }
 
+// A state's first values lie in the files of the programs that have used it.
+class StateFiles extends Shared {
+  #all;
+
+  constructor() {
+    const all = new Set();
+    super(() => all.forEach(files => files.release()));
+    this.#all = all;
+  }
+
+  add(files) {
+    if (!this.#all.has(files)) this.#all.add(files.retain());
+  }
+}
+
 class Session extends Closeable {
   #heap;
+  #files;
 
   static livesIn(session, heap) {
     return session.#heap === heap;
   }
 
-  constructor(heap, pointer, files) {
+  constructor(heap, pointer, files, sharer) {
     super();
     const c = heap.module;
     this.#heap = heap;
     this.state = new State(heap, heap.create(c._pteron_session_state, pointer));
-    files.retain();
+    this.#files = sharer?.#files.retain() ?? new StateFiles();
+    this.#files.add(files);
     handles.set(this, new Handle(pointer, () => {
       handles.get(this.state).close();
       c._pteron_session_free(pointer);
-      files.release();
+      this.#files.release();
     }));
     const specs = (count, describe) => Array.from({length: count(pointer)}, (_, i) => heap.scope(() => {
       const out = heap.room(TENSOR_BYTES + 4);
