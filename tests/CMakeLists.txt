@@ -77,6 +77,10 @@ if(PTERON_HAS_GLIBC AND NOT PTERON_SANITIZED)
 endif()
 
 if(CMAKE_CROSSCOMPILING)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/run-pteron
+       CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:pteron>' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   return()
 endif()
 add_executable(pteron_run_calls interop/run_calls.cc)

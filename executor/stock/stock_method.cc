@@ -5,6 +5,7 @@
 #include "executor/stock/instruction_runner.h"
 #include "executor/xnnpack/delegate.h"
 #include "kernels/core/strided.h"
+#include "kernels/core/table.h"
 
 namespace pteron::stock {
 namespace {
@@ -48,6 +49,11 @@ DelegateStarter StarterOf(const DelegateLoader& loader, const schema::Delegate& 
   };
 }
 
+[[maybe_unused]] absl::Status Unlisted(std::string_view part) {
+  return Unsupported("it needs the part ", Quoted(part), ", which ", kernels::WhoLacksKernels(),
+                     " lacks");
+}
+
 }  // namespace
 
 Signature StockMethod::MakeSignature(const std::string& name) const {
@@ -63,6 +69,7 @@ absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareStockMethod(const Program
                                                                    const ExternalData& data,
                                                                    const Extensions& extensions) {
   PTERON_RETURN_IF_ERROR(CheckCalls(method, extensions));
+  if constexpr (!kernels::IsListed(kernels::kStockMethods)) return Unlisted(kernels::kStockMethods);
   auto prepared = std::make_unique<StockMethod>(method);
   for (const schema::Operator& op : method.operators) {
     prepared->operators.push_back(Resolve(op.FullName(), extensions));
@@ -77,6 +84,8 @@ absl::StatusOr<std::unique_ptr<RunnableMethod>> PrepareStockMethod(const Program
       prepared->delegates.push_back(StarterOf(custom->second, delegate, file, data));
       continue;
     }
+    if constexpr (!kernels::IsListed(kernels::kXnnpackDelegates))
+      return Unlisted(kernels::kXnnpackDelegates);
     PTERON_ASSIGN_OR_RETURN(xnnpack::DecodedDelegate decoded,
                             DecodeDelegate(file, method, i, calls[i], data));
     delegate_inputs[i] = decoded.inputs;

@@ -86,8 +86,11 @@ KernelList WriteCacheKernels();
 
 // Second kernels for some of those operators, which take complex tensors where they take numbers.
 KernelList ComplexForms();
-// Stands for those in a list of names.
+
+// What a list names besides kernels: those forms, and the code for two kinds of program.
 inline constexpr std::string_view kComplexForms = "complex";
+inline constexpr std::string_view kStockMethods = "stock";
+inline constexpr std::string_view kXnnpackDelegates = "xnnpack";
 
 // The names, and those of all the kernels that theirs may call.
 std::set<std::string_view> WithParts(const std::set<std::string_view>& kernels);

@@ -26,6 +26,12 @@ def test_a_kernel_brings_those_that_it_calls():
     assert "pteron::attention" not in names
 
 
+def test_only_stock_files_need_the_parts_that_read_them():
+    parts = {"native": set(), "portable": {"stock"}, "xnnpack": {"stock", "xnnpack"}}
+    for backend, expected in parts.items():
+        assert set(listed(DATA / f"0.1/small-{backend}.pte")) & {"stock", "xnnpack"} == expected
+
+
 def test_several_files_give_one_list(tmp_path):
     paths = [DATA / "0.2/int4-xnnpack.pte", DATA / "0.1/varied-native.pte"]
     pteron("kernels", *paths, "-o", tmp_path / "list")

@@ -26,6 +26,7 @@ absl::Status AddMethod(const ProgramFile& file, const schema::Method& method,
     AddSteps(plan, names);
     return absl::OkStatus();
   }
+  names.insert(kernels::kStockMethods);
   for (const schema::Operator& op : method.operators) {
     if (const kernels::Kernel* kernel = kernels::FindKernel(op.FullName()))
       names.insert(kernel->name);
@@ -39,6 +40,7 @@ absl::Status AddMethod(const ProgramFile& file, const schema::Method& method,
     if (method.delegates[i].backend != xnnpack::kBackend) continue;
     PTERON_ASSIGN_OR_RETURN(const xnnpack::DecodedDelegate decoded,
                             stock::DecodeDelegate(file, method, i, calls[i], data));
+    names.insert(kernels::kXnnpackDelegates);
     AddSteps(decoded.plan, names);
     // The executor fuses these when it loads them.
     if (names.contains(native::kDepthwiseConvolution.name))
