@@ -3,12 +3,25 @@
 #include "kernels/core/packing.h"
 #include "kernels/core/weight_format.h"
 #include "kernels/simd/extensions.h"
+#include "kernels/simd/gemm_fetching.h"
 
 namespace pteron::kernels {
 namespace {
 
 // For weights of depth 0, within whose panels the tiles still find their places.
 alignas(kLineBytes) constexpr std::byte kEmptyLine[kLineBytes] = {};
+
+// Of weights. With the rows and their results, they then fit the smallest second-level caches.
+constexpr int64_t kMostCachedBytes = 256 << 10;
+
+// What the next task most likely reads, unless this is the first or has only some of the columns.
+std::span<const float> RowsAfter(const GemmTask& task, const simd::GemmBlock& whole) {
+  if (task.row == 0 || task.columns < whole.columns || whole.left_stride != whole.segment_length)
+    return {};
+  const int64_t next = task.row + task.rows;
+  return {whole.left + next * whole.left_stride,
+          static_cast<size_t>(std::min(task.rows, whole.rows - next) * whole.left_stride)};
+}
 
 }  // namespace
 
@@ -59,12 +72,14 @@ std::optional<simd::SmallMatrix> ProductWeights::small(int64_t matrix) const {
 }
 
 void ProductWeights::Multiply(simd::GemmBlock block, int64_t all_rows, int64_t matrix,
-                              int64_t column, float* thread_scratch) const {
+                              int64_t column, float* thread_scratch,
+                              std::span<const float> upcoming) const {
   const std::optional<simd::SmallMatrix> weights = small(matrix);
   if (!weights) {
     block.right = panels(matrix) + column * depth_;
     block.panel_stride = depth_ * simd::kPanelWidth;
-    simd::Gemm(block);
+    const bool stay_cached = matrix_bytes_ <= kMostCachedBytes;
+    simd::GemmWhileFetching(block, stay_cached ? upcoming : std::span<const float>());
   } else if (AreFew(all_rows) && block.row_table == nullptr) {
     simd::MultiplyFewRows(block, *weights, column);
   } else {
@@ -77,7 +92,7 @@ void ProductWeights::MultiplyAll(const Call& call, const simd::GemmBlock& block,
   ForEachGemmTask(call, {1, block.rows, block.columns, depth_},
                   [&](const GemmTask& task, int slot) {
                     Multiply(task.PartOf(block), block.rows, 0, column + task.column,
-                             call.thread_scratch<float>(slot));
+                             call.thread_scratch<float>(slot), RowsAfter(task, block));
                   });
 }
 

@@ -27,9 +27,10 @@ class ProductWeights {
   std::optional<simd::SmallMatrix> small(int64_t matrix = 0) const;
 
   // Computes a block whose first column is row `column` of a matrix, whatever its `right` is.
-  // `all_rows` are those of the whole operator.
+  // `all_rows` are those of the whole operator. A thread that has just used the same weights may
+  // name what it will read next, as `upcoming`.
   void Multiply(simd::GemmBlock block, int64_t all_rows, int64_t matrix, int64_t column,
-                float* thread_scratch) const;
+                float* thread_scratch, std::span<const float> upcoming = {}) const;
   // The same for a block without a row table, on the call's threads and their scratch space.
   void MultiplyAll(const Call& call, const simd::GemmBlock& block, int64_t column = 0) const;
   // As that, or, where the weights and the CPU allow, as MultiplyInBFloat16.

@@ -3,13 +3,14 @@
 
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/depthwise_pair.h"
 #include "kernels/simd/elements.h"
 #include "ops/native.h"
 
 namespace pteron::kernels {
 namespace {
 
-// Each line is passed to `finish`, as its first pixel and its length.
+// Each run of lines is passed to `finish`, as its first pixel and its length.
 void ConvolveLines(const Call& call, const Args<native::DepthwiseConvolution>& args,
                    const Window& window, const float* zeros, Activation activation,
                    absl::FunctionRef<void(int64_t, int64_t)> finish) {
@@ -19,19 +20,14 @@ void ConvolveLines(const Call& call, const Args<native::DepthwiseConvolution>& a
   call.ForRanges(
       window.output_pixels() / width.output, width.output * channels * window.taps() / 8,
       [&](int64_t begin, int64_t end, int) {
-        simd::DepthwiseLine line = LineOf(args.weights, args.bias, window, zeros, activation);
-        for (int64_t i = begin; i < end; ++i) {
-          for (int64_t row = 0; row < height.kernel; ++row) {
-            const int64_t y =
-                i % height.output * height.stride - height.pad_before + row * height.dilation;
-            line.rows[row] = y < 0 || y >= height.input
-                                 ? nullptr
-                                 : args.input.as<float>() + (i / height.output * height.input + y) *
-                                                                width.input * channels;
-          }
-          line.out = call.output().as<float>() + i * width.output * channels;
-          simd::Depthwise(line);
-          finish(i * width.output, width.output);
+        const simd::DepthwiseLine line = LineOf(args.weights, args.bias, window, zeros, activation);
+        for (int64_t i = begin, lines = 0; i < end; i += lines) {
+          lines = std::min({int64_t{2}, end - i, height.output - i % height.output});
+          const int64_t image = i / height.output * height.input * width.input * channels;
+          FilterLines(line, height, {args.input.as<float>() + image, height.input},
+                      i % height.output, lines,
+                      call.output().as<float>() + i * width.output * channels);
+          finish(i * width.output, lines * width.output);
         }
       });
 }
@@ -105,6 +101,23 @@ simd::DepthwiseLine LineOf(const Tensor& weights, const Tensor* bias, const Wind
           .weights = weights.as<float>(),
           .bias = FloatsOf(bias),
           .activation = activation};
+}
+
+void FilterLines(simd::DepthwiseLine line, const Window::Axis& height, LineRing source,
+                 int64_t first, int64_t count, float* out) {
+  const bool pairs =
+      height.stride == 1 && height.dilation == 1 && height.kernel < simd::DepthwiseLine::kMostRows;
+  for (int64_t i = 0, lines = 0; i < count; i += lines) {
+    lines = pairs && i + 1 < count ? 2 : 1;
+    for (int64_t row = 0; row < height.kernel + lines - 1; ++row) {
+      const int64_t y = (first + i) * height.stride - height.pad_before + row * height.dilation;
+      line.rows[row] = y < 0 || y >= height.input
+                           ? nullptr
+                           : source.start + y % source.lines * line.in_width * line.channels;
+    }
+    line.out = out + i * line.out_width * line.channels;
+    lines == 2 ? simd::DepthwisePair(line) : simd::Depthwise(line);
+  }
 }
 
 KernelList DepthwiseKernels() { return {kLinked<kKernels>}; }

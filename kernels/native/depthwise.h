@@ -13,4 +13,14 @@ bool GoesByLines(const Window& window);
 simd::DepthwiseLine LineOf(const Tensor& weights, const Tensor* bias, const Window& window,
                            const float* zeros, Activation activation);
 
+// Line y of an image is at place y % lines.
+struct LineRing {
+  const float* start;
+  int64_t lines;
+};
+
+// Computes `count` lines of one image's result, from `first` on.
+void FilterLines(simd::DepthwiseLine line, const Window::Axis& height, LineRing source,
+                 int64_t first, int64_t count, float* out);
+
 }  // namespace pteron::kernels

@@ -18,6 +18,8 @@ namespace {
 // Enough rows to repay fetching the pointwise weights.
 constexpr int64_t kPixelsPerBand = 96;
 
+using Floats = std::span<const float>;
+
 // The start of a thread's scratch space. Neighbouring bands share some expanded lines.
 struct alignas(64) ThreadState {
   int64_t next_band = -1;
@@ -47,8 +49,8 @@ struct Stage {
 // A pointwise stage, with all but its rows.
 struct Pointwise {
   // Threads cut the image differently, so its rows never count as few.
-  void Multiply(const simd::GemmBlock& part, float* scratch) const {
-    weights.Multiply(part, kPixelsPerBand, 0, 0, scratch);
+  void Multiply(const simd::GemmBlock& part, float* scratch, Floats upcoming) const {
+    weights.Multiply(part, kPixelsPerBand, 0, 0, scratch, upcoming);
   }
 
   simd::GemmBlock block;
@@ -68,8 +70,9 @@ class Separable {
         height_(window.axes()[1]),
         width_(window.axes()[2]),
         channels_(args.filter_weights.shape.back()),
-        most_lines_(
-            std::min(CeilDiv(kPixelsPerBand, std::max<int64_t>(width_.output, 1)), height_.output)),
+        most_lines_(std::min(RoundUp(CeilDiv(kPixelsPerBand, std::max<int64_t>(width_.output, 1)),
+                                     height_.stride == 1 ? 2 : 1),
+                             height_.output)),
         ring_lines_(
             std::min(std::max<int64_t>(most_lines_ - 1, 0) * height_.stride + height_.kernel,
                      height_.input)) {}
@@ -150,56 +153,55 @@ class Separable {
   }
 
   // Line y of an image goes to place y % ring_lines_ of the ring.
-  void Expand(const float* image, int64_t begin, int64_t end, float* ring) const {
+  void Expand(const float* image, int64_t begin, int64_t end, float* ring, Floats upcoming) const {
     simd::GemmBlock block = expansion_.block;
     for (int64_t y = begin, lines = 0; y < end; y += lines) {
       lines = std::min(end - y, ring_lines_ - y % ring_lines_);
       block.rows = lines * width_.input;
       block.left = image + y * width_.input * window_.channels();
       block.out = ring + y % ring_lines_ * width_.input * channels_;
-      expansion_.Multiply(block, ring + ring_floats() + band_floats());
+      expansion_.Multiply(block, ring + ring_floats() + band_floats(),
+                          y + lines == end ? upcoming : Floats());
     }
+  }
+
+  // The lines that the next band reads for the first time.
+  Floats NextBandsInput(const float* image, int64_t first) const {
+    const int64_t lines = std::min(most_lines_ * height_.stride, height_.input - first);
+    const int64_t line_floats = width_.input * window_.channels();
+    return {image + first * line_floats, static_cast<size_t>(lines * line_floats)};
   }
 
   void ComputeBand(int64_t band, ThreadState& state) const {
     const int64_t first = height_.output * (band % bands_) / bands_;
     const int64_t lines = height_.output * (band % bands_ + 1) / bands_ - first;
     const int64_t top = first * height_.stride - height_.pad_before;
-    const float* source =
-        input_.as<float>() + band / bands_ * height_.input * width_.input * window_.channels();
+    LineRing source{
+        input_.as<float>() + band / bands_ * height_.input * width_.input * window_.channels(),
+        height_.input};
+    const int64_t end =
+        std::clamp<int64_t>(top + (lines - 1) * height_.stride + height_.kernel, 0, height_.input);
+    const Floats upcoming = first == 0 ? Floats() : NextBandsInput(source.start, end);
     auto* const ring = reinterpret_cast<float*>(&state + 1);
-    int64_t source_lines = height_.input;
     if (expand_) {
       if (std::exchange(state.next_band, band + 1) != band || first == 0) state.next_line = 0;
       const int64_t begin = std::max(top, state.next_line);
-      state.next_line = std::clamp<int64_t>(top + (lines - 1) * height_.stride + height_.kernel, 0,
-                                            height_.input);
-      Expand(source, begin, state.next_line, ring);
-      source = ring;
-      source_lines = ring_lines_;
+      state.next_line = end;
+      Expand(source.start, begin, end, ring, project_ ? Floats() : upcoming);
+      source = {ring, ring_lines_};
     }
 
     const int64_t start = (band / bands_ * height_.output + first) * width_.output * outputs();
     float* const out = call_.output().as<float>() + start;
     float* const filtered = project_ ? ring + ring_floats() : out;
-    simd::DepthwiseLine line = line_;
-    for (int64_t i = 0; i < lines; ++i) {
-      for (int64_t row = 0; row < height_.kernel; ++row) {
-        const int64_t y = top + i * height_.stride + row;
-        line.rows[row] = y < 0 || y >= height_.input
-                             ? nullptr
-                             : source + y % source_lines * width_.input * channels_;
-      }
-      line.out = filtered + i * width_.output * channels_;
-      simd::Depthwise(line);
-    }
+    FilterLines(line_, height_, source, first, lines, filtered);
     if (!project_) return;
     simd::GemmBlock block = projection_.block;
     block.rows = lines * width_.output;
     block.left = filtered;
     if (residual_ != nullptr) block.residual = FloatsOf(residual_) + start;
     block.out = out;
-    projection_.Multiply(block, filtered + band_floats());
+    projection_.Multiply(block, filtered + band_floats(), upcoming);
   }
 
   const Call& call_;

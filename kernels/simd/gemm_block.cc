@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/simd/gemm_fetching.h"
 #include "kernels/simd/small_matrix.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -253,10 +254,11 @@ HWY_INLINE TileFunction TileOfSize(int64_t rows, int64_t vectors) {
   return ComputeTile<kRows, kVectors>;
 }
 
-// The weights of the pass that comes next.
+// What a pass fetches: the weights of the next, or else one run of so many bytes.
 struct NextPass {
   const void* start;
-  int64_t panel_bytes;
+  int64_t panel_bytes = 0;
+  int64_t run_bytes = 0;
 };
 
 // Rows are spread evenly over the tiles, since one or two cannot keep the multipliers busy. Each
@@ -279,11 +281,18 @@ class Tiling {
     };
     const TileFunction shorter = tile_of(fewest_rows_);
     const TileFunction taller = taller_tiles_ > 0 ? tile_of(fewest_rows_ + 1) : nullptr;
+    const int64_t steps = std::max<int64_t>(tiles_ * strip.depth, 1);
+    const int64_t run_pace =
+        next.run_bytes == 0 ? 0 : std::min((next.run_bytes + steps - 1) / steps, kCacheLine);
     for (int64_t i = 0, row = 0; i < tiles_; row += fewest_rows_ + (i++ < taller_tiles_ ? 1 : 0)) {
-      const int64_t pace = i < shares_ * kPanels ? pace_ : 0;
-      const char* const ahead = static_cast<const char*>(next.start) +
-                                i % kPanels * next.panel_bytes + i / kPanels * pace * strip.depth;
-      (i < taller_tiles_ ? taller : shorter)(block_, strip, row, ahead, pace);
+      int64_t pace = i < shares_ * kPanels ? pace_ : 0;
+      int64_t offset = i % kPanels * next.panel_bytes + i / kPanels * pace * strip.depth;
+      if (run_pace != 0) {
+        pace = run_pace;
+        offset = i * pace * strip.depth;
+      }
+      (i < taller_tiles_ ? taller : shorter)(block_, strip, row,
+                                             static_cast<const char*>(next.start) + offset, pace);
     }
   }
 
@@ -304,11 +313,16 @@ struct PlainWeights {
   const float* ForPass(int64_t column, int64_t /*columns*/, int64_t step, int64_t /*steps*/) const {
     return block.right + column / kPanelWidth * block.panel_stride + step * block.depth_stride;
   }
-  NextPass At(int64_t column, int64_t step) const {
-    return {ForPass(column, 0, step, 0), block.panel_stride * int64_t{sizeof(float)}};
+  NextPass During(const Strip& strip, int64_t next_column, int64_t next_step) const {
+    if (upcoming.empty() || next_step != 0)
+      return {ForPass(next_column, 0, next_step, 0), block.panel_stride * int64_t{sizeof(float)}};
+    const int64_t share = std::ssize(upcoming) / block.columns;
+    return {.start = upcoming.data() + strip.column * share,
+            .run_bytes = strip.columns * share * int64_t{sizeof(float)}};
   }
 
   const GemmBlock& block;
+  std::span<const float> upcoming;
 };
 
 // Small ones, of which each pass is widened just before it is used.
@@ -321,8 +335,8 @@ struct WidenedWeights {
     }
     return scratch;
   }
-  NextPass At(int64_t column, int64_t step) const {
-    return {matrix.ElementsAt((origin + column) / kPanelWidth, step), matrix.panel_bytes};
+  NextPass During(const Strip& /*strip*/, int64_t next_column, int64_t next_step) const {
+    return {matrix.ElementsAt((origin + next_column) / kPanelWidth, next_step), matrix.panel_bytes};
   }
 
   const SmallMatrix& matrix;
@@ -361,8 +375,9 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
       strip.residual = pass == 0 ? block.residual : block.out;
       strip.clamp = is_last ? clamp : InlineClamp(Activation());
       strip.clamps = is_last && block.activation.kind == Activation::Kind::kClamp;
-      tiling.ComputeStrip(strip, is_last ? weights.At(strip.column + columns, 0)
-                                         : weights.At(strip.column, begin + strip.depth));
+      tiling.ComputeStrip(strip, is_last
+                                     ? weights.During(strip, strip.column + columns, 0)
+                                     : weights.During(strip, strip.column, begin + strip.depth));
     }
     strip.column += columns;
     if (!clamp.needs_pass ||
@@ -378,7 +393,9 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   }
 }
 
-void ComputeBlock(const GemmBlock& block) { ComputeStrips(block, PlainWeights{block}); }
+void ComputeBlock(const GemmBlock& block, std::span<const float> upcoming) {
+  ComputeStrips(block, PlainWeights{block, upcoming});
+}
 
 // The extra step keeps the panels out of each other's cache sets.
 constexpr int64_t WidenedPanelFloats(int64_t depth) {
@@ -400,7 +417,11 @@ namespace pteron::kernels::simd {
 HWY_EXPORT(ComputeBlock);
 HWY_EXPORT(WidenAndCompute);
 
-void Gemm(const GemmBlock& block) { HWY_DYNAMIC_DISPATCH(ComputeBlock)(block); }
+void Gemm(const GemmBlock& block) { GemmWhileFetching(block, {}); }
+
+void GemmWhileFetching(const GemmBlock& block, std::span<const float> upcoming) {
+  HWY_DYNAMIC_DISPATCH(ComputeBlock)(block, upcoming);
+}
 
 void WideningGemm(const GemmBlock& block, const SmallMatrix& matrix, int64_t column,
                   float* scratch) {

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "kernels/simd/depthwise_pair.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cc"
 #include <hwy/foreach_target.h>  // before highway.h
@@ -77,105 +79,127 @@ void WeightedSumBlock(const WindowBlock& block, const float* weights, const floa
   if (clamp.needs_pass) Activate(activation, block.out, block.out, block.pixels * block.channels);
 }
 
-constexpr int kLinePixels = 7;
+// Without vectors, more would only add to the size.
+constexpr int kLinePixels = kLanes == 1 ? 2 : 7;
 
-// Up to kLinePixels outputs from `first` on. walk(row, channel) gives a function that returns that
-// row's inputs for their windows, one after another.
-template <int kWidth, int kStride, typename Walk>
+template <int kFrom, int kTo>
+struct LineRange {};
+
+// Up to kLinePixels outputs of each line, from `first` on. walk(row, channel) gives a function that
+// returns that row's inputs for their windows, one after another.
+template <int kWidth, int kStride, int kLines, typename Walk>
 HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clamp, int64_t first,
                                int64_t count, Walk walk) {
   constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
   const int64_t channels = line.channels;
   const int64_t rows = line.row_count;
+  const int64_t line_floats = line.out_width * channels;
   const float* const bias = line.bias;
   const float* const all_weights = line.weights;
   float* const out = line.out + first * channels;
   ForVectors(channels, [&](int64_t c, int64_t lanes) PTERON_INLINED {
-    Vec sums[kLinePixels];
-    PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) sums[p] =
+    Vec sums[kLines][kLinePixels];
+    PTERON_UNROLL for (int i = 0; i < kLines * kLinePixels; ++i) sums[i % kLines][i / kLines] =
         bias == nullptr ? Splat(0) : LoadUpTo(bias + c, lanes);
-    _Pragma("GCC unroll 1") for (int64_t row = 0; row < rows; ++row) {
-      Vec weights[kWidth];
-      PTERON_UNROLL for (int w = 0; w < kWidth; ++w) weights[w] =
-          LoadUpTo(all_weights + (row * kWidth + w) * channels + c, lanes);
+    // To the lines from kFrom to before kTo.
+    const auto add_row = [&]<int kFrom, int kTo>(int64_t row,
+                                                 LineRange<kFrom, kTo>) PTERON_INLINED {
+      Vec weights[kLines][kWidth];
+      PTERON_UNROLL for (int l = kFrom; l < kTo; ++l) {
+        const float* at = all_weights + (row - l) * kWidth * channels + c;
+        PTERON_UNROLL for (int w = 0; w < kWidth; ++w, Advance(at, channels)) weights[l][w] =
+            LoadUpTo(at, lanes);
+      }
       auto next = walk(row, c);
       PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
         const Vec x = LoadUpTo(next(), lanes);
         PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
           const int w = j - p * kStride;
-          if (w >= 0 && w < kWidth) sums[p] = hn::MulAdd(x, weights[w], sums[p]);
+          if (w < 0 || w >= kWidth) continue;
+          PTERON_UNROLL for (int l = kFrom; l < kTo; ++l) sums[l][p] =
+              hn::MulAdd(x, weights[l][w], sums[l][p]);
         }
       }
-    }
+    };
+    if constexpr (kLines == 2) add_row(0, LineRange<0, 1>());
+    _Pragma("GCC unroll 1") for (int64_t row = kLines - 1; row < rows; ++row)
+        add_row(row, LineRange<0, kLines>());
+    if constexpr (kLines == 2) add_row(rows, LineRange<1, 2>());
     float* target = out + c;
     PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
       if (p >= count) break;
-      StoreUpTo(ClampTo(sums[p], Splat(clamp.low), Splat(clamp.high)), target, lanes);
+      PTERON_UNROLL for (int l = 0; l < kLines; ++l)
+          StoreUpTo(ClampTo(sums[l][p], Splat(clamp.low), Splat(clamp.high)),
+                    target + l * line_floats, lanes);
       Advance(target, channels);
     }
   });
 }
 
-template <int kWidth, int kStride>
+template <int kWidth, int kStride, int kLines = 1>
 HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
   constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
   const int64_t channels = line.channels;
+  const int64_t rows = line.row_count + kLines - 1;
   const InlineClamp clamp(line.activation);
-  const bool has_all_rows = std::count(line.rows, line.rows + line.row_count, nullptr) == 0;
+  const bool has_all_rows = std::count(line.rows, line.rows + rows, nullptr) == 0;
   for (int64_t first = 0; first < line.out_width; first += kLinePixels) {
     const int64_t left = first * kStride - line.pad_left;
     const int64_t count = line.out_width - first;
     if (has_all_rows && left >= 0 && left + kColumns <= line.in_width && count >= kLinePixels) {
-      ConvolvePixels<kWidth, kStride>(line, clamp, first, kLinePixels, [&](int64_t row, int64_t c) {
-        return [at = line.rows[row] + left * channels + c, channels]() mutable {
-          const float* const own = at;
-          Advance(at, channels);
-          return own;
-        };
-      });
+      ConvolvePixels<kWidth, kStride, kLines>(
+          line, clamp, first, kLinePixels, [&](int64_t row, int64_t c) {
+            return [at = line.rows[row] + left * channels + c, channels]() mutable {
+              const float* const own = at;
+              Advance(at, channels);
+              return own;
+            };
+          });
       continue;
     }
     const float* pixels[DepthwiseLine::kMostRows][kColumns];
-    for (int64_t row = 0; row < line.row_count; ++row) {
+    for (int64_t row = 0; row < rows; ++row) {
       const int64_t width = line.rows[row] == nullptr ? 0 : line.in_width;
       PTERON_UNROLL for (int j = 0; j < kColumns; ++j) {
         const int64_t x = left + j;
         pixels[row][j] = x >= 0 && x < width ? line.rows[row] + x * channels : line.zeros;
       }
     }
-    ConvolvePixels<kWidth, kStride>(line, clamp, first, count, [&](int64_t row, int64_t c) {
+    ConvolvePixels<kWidth, kStride, kLines>(line, clamp, first, count, [&](int64_t row, int64_t c) {
       return [at = pixels[row], c]() mutable { return *at++ + c; };
     });
   }
-  if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
+  if (clamp.needs_pass)
+    Activate(line.activation, line.out, line.out, kLines * line.out_width * channels);
 }
 
 // With 32 registers, a 3 by 3 window and its weights stay in them while it slides along the line.
-template <int kStride>
+template <int kStride, int kLines = 1>
 HWY_NOINLINE void SlideAlongLine(const DepthwiseLine& line) {
+  constexpr int kRows = 2 + kLines;
   const int64_t channels = line.channels;
+  const int64_t line_floats = line.out_width * channels;
   const auto in_width = static_cast<uint64_t>(line.in_width);
   const InlineClamp clamp(line.activation);
   const Vec low = Splat(clamp.low);
   const Vec high = Splat(clamp.high);
   ForVectors(channels, [&](int64_t c, int64_t lanes) PTERON_INLINED {
     const Vec bias = line.bias == nullptr ? Splat(0) : LoadUpTo(line.bias + c, lanes);
-    Vec weights[3][3];
-    Vec window[3][3];
-    const float* next[3];
-    int64_t steps[3];
-    PTERON_UNROLL for (int r = 0; r < 3; ++r) {
-      PTERON_UNROLL for (int w = 0; w < 3; ++w) {
-        weights[r][w] = LoadUpTo(line.weights + (r * 3 + w) * channels + c, lanes);
-        window[r][w] = bias;
-      }
+    Vec weights[9];
+    PTERON_UNROLL for (int tap = 0; tap < 9; ++tap) weights[tap] =
+        LoadUpTo(line.weights + tap * channels + c, lanes);
+    Vec window[kRows][3];
+    const float* next[kRows];
+    int64_t steps[kRows];
+    PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
+      PTERON_UNROLL for (int w = 0; w < 3; ++w) window[r][w] = bias;
       next[r] = (line.rows[r] == nullptr ? line.zeros : line.rows[r]) + c;
       steps[r] = line.rows[r] == nullptr ? 0 : channels;
     }
     int64_t x = -line.pad_left;
     const auto slide = [&]() PTERON_INLINED {
       const bool is_inside = static_cast<uint64_t>(x++) < in_width;
-      PTERON_UNROLL for (int r = 0; r < 3; ++r) {
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
         window[r][0] = window[r][1];
         window[r][1] = window[r][2];
         window[r][2] = HWY_LIKELY(is_inside) ? LoadUpTo(next[r], lanes) : Splat(0);
@@ -186,13 +210,15 @@ HWY_NOINLINE void SlideAlongLine(const DepthwiseLine& line) {
     float* out = line.out + c;
     _Pragma("GCC unroll 3") for (int64_t left = line.out_width; left > 0; --left, out += channels) {
       PTERON_UNROLL for (int i = 0; i < kStride; ++i) slide();
-      Vec sum = bias;
-      PTERON_UNROLL for (int tap = 0; tap < 9; ++tap) sum =
-          hn::MulAdd(window[tap / 3][tap % 3], weights[tap / 3][tap % 3], sum);
-      StoreUpTo(ClampTo(sum, low, high), out, lanes);
+      PTERON_UNROLL for (int l = 0; l < kLines; ++l) {
+        Vec sum = bias;
+        PTERON_UNROLL for (int tap = 0; tap < 9; ++tap) sum =
+            hn::MulAdd(window[l + tap / 3][tap % 3], weights[tap], sum);
+        StoreUpTo(ClampTo(sum, low, high), out + l * line_floats, lanes);
+      }
     }
   });
-  if (clamp.needs_pass) Activate(line.activation, line.out, line.out, line.out_width * channels);
+  if (clamp.needs_pass) Activate(line.activation, line.out, line.out, kLines * line_floats);
 }
 
 void ConvolveAnyLine(const DepthwiseLine& line) {
@@ -204,6 +230,20 @@ void ConvolveAnyLine(const DepthwiseLine& line) {
   if (line.kernel_width == 5)
     return line.stride == 1 ? ConvolveLine<5, 1>(line) : ConvolveLine<5, 2>(line);
   line.stride == 1 ? ConvolveLine<3, 1>(line) : ConvolveLine<3, 2>(line);
+}
+
+// Two lines share most of their loads, if there are registers for the sums of both.
+void ConvolveAnyPair(const DepthwiseLine& line) {
+  if constexpr (kLanes == 16) {
+    if (line.stride == 1 && line.kernel_width == 3 && line.row_count == 3)
+      return SlideAlongLine<1, 2>(line);
+    if (line.stride == 1 && line.kernel_width == 5) return ConvolveLine<5, 1, 2>(line);
+  }
+  ConvolveAnyLine(line);
+  DepthwiseLine second = line;
+  std::copy_n(line.rows + 1, line.row_count, second.rows);
+  second.out += line.out_width * line.channels;
+  ConvolveAnyLine(second);
 }
 
 void SumBlock(const WindowBlock& block, float scale) {
@@ -219,6 +259,7 @@ namespace pteron::kernels::simd {
 
 HWY_EXPORT(WeightedSumBlock);
 HWY_EXPORT(ConvolveAnyLine);
+HWY_EXPORT(ConvolveAnyPair);
 HWY_EXPORT(SumBlock);
 HWY_EXPORT(MaxBlock);
 
@@ -228,6 +269,7 @@ void WindowWeightedSum(const WindowBlock& block, const float* weights, const flo
 }
 
 void Depthwise(const DepthwiseLine& line) { HWY_DYNAMIC_DISPATCH(ConvolveAnyLine)(line); }
+void DepthwisePair(const DepthwiseLine& line) { HWY_DYNAMIC_DISPATCH(ConvolveAnyPair)(line); }
 void WindowSum(const WindowBlock& block, float scale) {
   HWY_DYNAMIC_DISPATCH(SumBlock)(block, scale);
 }

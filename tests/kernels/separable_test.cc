@@ -90,6 +90,7 @@ TEST(SeparableConvolution, GivesTheBitsOfItsStagesOnAnyNumberOfThreads) {
       {{2, 31, 41, 5}, 24, 20, {3, 3}, {2, 2}, {0, 1, 1, 0}},
       {{3, 9, 100, 4}, 18, 0, {5, 5}, {1, 1}, {2, 2, 2, 2}},
       {{1, 20, 21, 17}, 0, 9, {7, 7}, {1, 1}, {3, 3, 3, 3}},
+      {{2, 7, 101, 3}, 0, 70, {1, 5}, {1, 1}, {0, 2, 0, 2}},
       // Lines that no window reads, bands that lie in the padding, and fewer lines than the window.
       {{1, 40, 60, 3}, 16, 12, {2, 3}, {5, 1}, {0, 0, 0, 0}},
       {{2, 4, 60, 3}, 16, 12, {3, 3}, {1, 1}, {9, 0, 11, 5}},
