@@ -13,6 +13,13 @@ if(NOT BUILD_SHARED_LIBS)
 endif()
 pteron_benchmark(pteron_language_runner language_runner.cc pteron_tools)
 
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT PTERON_SANITIZED)
+  add_library(pteron_hide_avx512 MODULE hide_avx512.cc)
+  pteron_configure(pteron_hide_avx512)
+  set_target_properties(pteron_hide_avx512 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_dependencies(pteron_runner pteron_hide_avx512)
+endif()
+
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(benchmark_FOUND AND PTERON_PTHREADPOOL AND OpenMP_CXX_FOUND AND NOT PTERON_SANITIZED)
   pteron_benchmark(pteron_microbenchmarks micro.cc

@@ -23,6 +23,7 @@ from measuring import FOLDER, PROGRAM, keep_to_one_core
 
 RUNNER = PROGRAM.with_name("pteron_runner")
 PLUGIN_RUNNER = PROGRAM.with_name("pteron_plugin_runner")
+HIDE_AVX512 = PROGRAM.with_name("libpteron_hide_avx512.so")
 # A turn first brings the engine's threads and data back, and is then timed.
 WARMING_MS = 100
 TIMED_MS = 100
@@ -45,7 +46,8 @@ class Contender:
     def command(self, output: Path, inputs: list[Path]) -> list[str]:
         program: list[Any] = [sys.executable, FOLDER / "peer.py", self.engine]
         if self.engine == "openvino" and self.simd:
-            program = ["env", f"ONEDNN_MAX_CPU_ISA={self.simd}", *program]
+            preload = [f"LD_PRELOAD={HIDE_AVX512}"] if self.simd == "AVX2" else []
+            program = ["env", f"ONEDNN_MAX_CPU_ISA={self.simd}", *preload, *program]
         elif self.engine == "pteron":
             program = [RUNNER, self.simd]
         elif self.engine.startswith("plugin "):
