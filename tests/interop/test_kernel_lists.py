@@ -1,6 +1,7 @@
 """`pteron kernels`. scripts/test-package builds a runtime from such a list."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -53,6 +54,26 @@ def test_it_refuses_weights_and_spares_its_input(tmp_path):
     copy = tmp_path / "model.pte"
     copy.write_bytes((DATA / "samples/native.pte").read_bytes())
     assert "would replace" in refusal("kernels", copy, "-o", copy)
+
+
+def read_by_the_build(content, folder):
+    (folder / "list").write_bytes(content)
+    script = folder / "show.cmake"
+    script.write_text(f'include("{ROOT}/kernels/read_list.cmake")\nmessage("${{names}}")')
+    command = ["cmake", f"-DPTERON_KERNELS={folder / 'list'}", "-P", script]
+    return " ".join(subprocess.run(command, capture_output=True, text=True).stderr.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_build_reads_a_list_as_editors_save_it(encoding, tmp_path):
+    text = "aten::mean.out \r\n# für [one; app\r\n\r\n\tpteron::linear # why\r\nstock"
+    names = read_by_the_build(text.encode(encoding), tmp_path)
+    assert names == "aten::mean.out pteron::linear stock"
+
+
+def test_the_build_refuses_what_is_no_list(tmp_path):
+    assert "names no kernel" in read_by_the_build(b"# none\n", tmp_path)
+    assert "a kernel: a, b" in read_by_the_build(b"stock\na, b\n", tmp_path)
 
 
 def sources_that_call_kernels():
