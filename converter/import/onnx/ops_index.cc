@@ -80,8 +80,8 @@ Results TensorScatter(const Context& c) {
 
 Results Compress(const Context& c) {
   const bool flat = c.Attribute("axis") == nullptr;
-  return Take(flat ? View(c[0], {c[0].element_count()}) : c[0], c.Int("axis", 0),
-              Squeeze(NonZeroPositions(c[1]), {1}));
+  const Value kept = Squeeze(NonZeroPositions(c[1]), {1});
+  return Take(flat ? View(c[0], {c[0].element_count()}) : c[0], c.Int("axis", 0), kept);
 }
 
 Results Unique(const Context& c) {

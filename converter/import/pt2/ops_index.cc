@@ -163,7 +163,8 @@ Results IndexUpdate(const Call& c) {
 
 Results MaskedSelect(const Call& c) {
   const Dims dims = BroadcastDims(c.self().dims(), c["mask"].dims());
-  return Take(Flat(Expand(c.self(), dims)), 0, NonZeroColumns(Flat(Expand(c["mask"], dims)))[0]);
+  const Value kept = NonZeroColumns(Flat(Expand(c["mask"], dims)))[0];
+  return Take(Flat(Expand(c.self(), dims)), 0, kept);
 }
 
 Results MaskedScatter(const Call& c) {
