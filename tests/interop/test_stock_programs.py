@@ -153,6 +153,13 @@ def test_sizes_that_are_computed_or_read(tmp_path):
     check_both_ways(path, [[torch.randn(n, 3), torch.tensor(n % 4)] for n in [5, 11]], assert_match)
 
 
+def test_a_fixed_result_of_a_dynamic_operand_converts(tmp_path):
+    model = Function(lambda x: torch.topk(x[1:], 3, dim=0))
+    sizes = (({0: Dim("n", min=5, max=20)},),)
+    path = write(tmp_path / "top.pte", (model, (torch.ones(8, 2),), sizes))
+    check_both_ways(path, [[torch.randn(n, 2)] for n in [5, 20]], assert_match)
+
+
 @pytest.mark.parametrize("delegated", [False, True])
 def test_channels_last_tensors(delegated, tmp_path):
     model = nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()).eval()

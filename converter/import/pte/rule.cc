@@ -3,6 +3,8 @@
 #include "converter/graph/evaluate.h"
 #include "converter/import/pte/lift.h"
 #include "ops/language.h"
+#include "shape/compile.h"
+#include "shape/pool.h"
 
 namespace pteron::converter {
 namespace lift {
@@ -33,6 +35,28 @@ Values ByRule(const Call& call) {
   return {};
 }
 
+// The file's word on the results is checked where the operands are largest, since a kernel plans
+// only with numbers.
+void ExpectDeclaredShapes(const Call& call, const Arguments& arguments) {
+  KernelCall sample(call.kernel, arguments, call.declared);
+  if (sample.is_concrete()) return;
+  Ints largest;
+  for (const shape::Atom* symbol : call.graph.pool().symbols()) {
+    const auto [least, most] = symbol->range;
+    largest.push_back(most < kLargestDim ? most : std::max<int64_t>(least, 1));
+  }
+  Tensor* input = sample.inputs().data();
+  for (const Argument& argument : arguments) {
+    for (const Value& tensor : argument.tensors) {
+      for (int axis = 0; axis < tensor.rank(); ++axis)
+        input->shape[axis] = std::max<int64_t>(Evaluate(tensor.dim(axis), largest).value_or(0), 0);
+      PTERON_EXPECT(CheckedByteSize(input->dtype, input->shape.span()), "an operand is too large");
+      ++input;
+    }
+  }
+  sample.ExpectShapes(call.declared);
+}
+
 Values Apply(const Call& call, bool is_static) {
   Arguments checked = call.arguments;
   for (Argument& argument : checked) std::erase(argument.tensors, Value());
@@ -48,6 +72,7 @@ Values Apply(const Call& call, bool is_static) {
     return {call.Giving(dims)};
   }
   if (!can_stay) Refuse("the size or the value of its result cannot be told ahead");
+  ExpectDeclaredShapes(call, checked);
   return EmitList(call.graph, call.kernel, call.arguments, call.declared);
 }
 
