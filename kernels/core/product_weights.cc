@@ -3,7 +3,7 @@
 #include "kernels/core/packing.h"
 #include "kernels/core/weight_format.h"
 #include "kernels/simd/extensions.h"
-#include "kernels/simd/gemm_fetching.h"
+#include "kernels/simd/simd.h"
 
 namespace pteron::kernels {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
-#include "kernels/simd/depthwise_pair.h"
 #include "kernels/simd/elements.h"
+#include "kernels/simd/simd.h"
 #include "ops/native.h"
 
 namespace pteron::kernels {
@@ -22,7 +22,7 @@ void ConvolveLines(const Call& call, const Args<native::DepthwiseConvolution>& a
       [&](int64_t begin, int64_t end, int) {
         const simd::DepthwiseLine line = LineOf(args.weights, args.bias, window, zeros, activation);
         for (int64_t i = begin, lines = 0; i < end; i += lines) {
-          lines = std::min({int64_t{2}, end - i, height.output - i % height.output});
+          lines = std::min({LinesAtOnce(height), end - i, height.output - i % height.output});
           const int64_t image = i / height.output * height.input * width.input * channels;
           FilterLines(line, height, {args.input.as<float>() + image, height.input},
                       i % height.output, lines,
@@ -75,7 +75,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kDepthwiseKernels[] = {
     PTERON_KERNEL(native::kDepthwiseConvolution, DepthwiseConvolution(call, args)),
 };
 
@@ -103,12 +103,15 @@ simd::DepthwiseLine LineOf(const Tensor& weights, const Tensor* bias, const Wind
           .activation = activation};
 }
 
+int64_t LinesAtOnce(const Window::Axis& height) {
+  const bool overlap = height.stride == 1 && height.dilation == 1;
+  return overlap && height.kernel < simd::DepthwiseLine::kMostRows ? 2 : 1;
+}
+
 void FilterLines(simd::DepthwiseLine line, const Window::Axis& height, LineRing source,
                  int64_t first, int64_t count, float* out) {
-  const bool pairs =
-      height.stride == 1 && height.dilation == 1 && height.kernel < simd::DepthwiseLine::kMostRows;
   for (int64_t i = 0, lines = 0; i < count; i += lines) {
-    lines = pairs && i + 1 < count ? 2 : 1;
+    lines = std::min(LinesAtOnce(height), count - i);
     for (int64_t row = 0; row < height.kernel + lines - 1; ++row) {
       const int64_t y = (first + i) * height.stride - height.pad_before + row * height.dilation;
       line.rows[row] = y < 0 || y >= height.input
@@ -120,6 +123,6 @@ void FilterLines(simd::DepthwiseLine line, const Window::Axis& height, LineRing 
   }
 }
 
-KernelList DepthwiseKernels() { return {kLinked<kKernels>}; }
+KernelList DepthwiseKernels() { return {kLinked<kDepthwiseKernels>}; }
 
 }  // namespace pteron::kernels

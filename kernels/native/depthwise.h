@@ -23,4 +23,7 @@ struct LineRing {
 void FilterLines(simd::DepthwiseLine line, const Window::Axis& height, LineRing source,
                  int64_t first, int64_t count, float* out);
 
+// How many lines FilterLines likes to be given together.
+int64_t LinesAtOnce(const Window::Axis& height);
+
 }  // namespace pteron::kernels

@@ -14,7 +14,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/simd/gemm_fetching.h"
+#include "kernels/simd/simd.h"
 #include "kernels/simd/small_matrix.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -39,6 +39,8 @@ constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
 constexpr int64_t kDepthPerPass = 384;
 // Results get their activation in groups of this many columns, while they are still in cache.
 constexpr int64_t kColumnsPerActivation = 128;
+// A dense block of up to this many gets it all at once, as one run.
+constexpr int64_t kMostActivatedAtOnce = 96 << 10;
 // A shorter tile is done before another core can give up a line.
 constexpr int64_t kLeastDepthToClaim = 48;
 // From here on, a vector and a half of columns are faster as two narrow strips.
@@ -352,6 +354,9 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   const int64_t passes = std::max<int64_t>((depth + kDepthPerPass - 1) / kDepthPerPass, 1);
   const int64_t pass_depth = passes == 1 ? depth : (depth + passes - 1) / passes;
   const InlineClamp clamp(block.activation);
+  const bool is_one_run =
+      block.columns == block.out_stride && block.rows * block.columns <= kMostActivatedAtOnce;
+  const int64_t activation_columns = is_one_run ? block.columns : kColumnsPerActivation;
   Strip strip;
   for (int64_t activated = 0; strip.column < block.columns;) {
     const int64_t rest = block.columns - strip.column;
@@ -381,7 +386,7 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
     }
     strip.column += columns;
     if (!clamp.needs_pass ||
-        (strip.column - activated < kColumnsPerActivation && strip.column < block.columns))
+        (strip.column - activated < activation_columns && strip.column < block.columns))
       continue;
     const bool is_dense = strip.column - activated == block.out_stride;
     for (int64_t row = 0; row < (is_dense ? 1 : block.rows); ++row) {

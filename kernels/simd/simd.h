@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -50,7 +51,10 @@ struct GemmBlock {
   int64_t out_stride = 0;
 };
 void Gemm(const GemmBlock& block);
-// The same for a few columns, with vectors along the depth and so another order of the sum. Here
+// Gemm fetches its weights ahead. This is for weights that are already in cache: it fetches
+// `upcoming` instead, or as much of that as its time allows.
+void GemmWhileFetching(const GemmBlock& block, std::span<const float> upcoming);
+// As Gemm, for a few columns, with vectors along the depth and so another order of the sum. Here
 // `right` is [columns, depth], row-major, and the output is dense.
 void DotProducts(const GemmBlock& block);
 
@@ -92,6 +96,9 @@ constexpr bool DepthwiseLineFits(int64_t rows, int64_t width, int64_t stride) {
                       : stride == 2 && (width == 3 || width == 5));
 }
 void Depthwise(const DepthwiseLine& line);
+// Also the next line of the result, whose window starts at rows[1]. So `row_count` must be less
+// than kMostRows.
+void DepthwisePair(const DepthwiseLine& line);
 // Fusing it with its neighbours pays on large images. Where the height is not known, few channels
 // tell an early and so large layer.
 inline constexpr int64_t kMostChannelsOfEarlyLayer = 256;

@@ -213,13 +213,6 @@ HWY_INLINE Vec Erf(Vec x) {
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.75F)), near_zero, far), x);
 }
 
-HWY_INLINE Vec Gelu(Vec x) {
-  const Vec a = hn::Abs(x);
-  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(a, Splat(0.7071067812F))));
-  const Vec gate = hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail));
-  return hn::CopySign(hn::Mul(a, gate), x);
-}
-
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 HWY_INLINE Vec GeluTanh(Vec x) {
   return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 7.135481627e-2F, 1.595769122F))));

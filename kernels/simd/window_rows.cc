@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kernels/simd/depthwise_pair.h"
+#include "kernels/simd/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cc"
