@@ -87,6 +87,14 @@ PTERON_OPERATOR(SeparableConvolution, "pteron::separable_convolution", Plain, Gi
                 (Weights, project_weights, kNone), (Floats, project_bias, kNone),
                 (Activation, project_activation, kIdentity), (Floats, residual, kNone));
 
+// The same without a projection, and then the largest of each block of `pool` pixels. Pixels that
+// fill no block are dropped.
+PTERON_OPERATOR(PooledDepthwise, "pteron::pooled_depthwise", Plain, Gives(Floats), (Floats, input),
+                (Weights, expand_weights, kNone), (Floats, expand_bias, kNone),
+                (Activation, expand_activation, kIdentity), (Floats, filter_weights),
+                (Floats, filter_bias, kNone), (Activation, filter_activation, kIdentity),
+                (Ints, kernel), (Ints, strides), (Ints, pads), (Ints, dilations), (Ints, pool));
+
 // All the pools start with these parameters, so this is a part of each.
 PTERON_SIGNATURE(Pool, Plain, Gives(Floats), (Floats, input), (Ints, kernel), (Ints, strides),
                  (Ints, pads), (Ints, dilations), (Bool, ceil_mode, false));

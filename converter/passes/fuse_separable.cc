@@ -1,5 +1,6 @@
 // Joins [pointwise ->] depthwise [-> pointwise] in two steps: the depthwise convolution takes in
-// the one before it, and the one after it then takes in either form.
+// the one before it, and the one after it then takes in either form. A max pool can take that
+// last place.
 #include <algorithm>
 
 #include "converter/graph/emit.h"
@@ -16,6 +17,7 @@ using Separable = Args<native::SeparableConvolution>;
 
 // Each thread expands the lines at the edge of its part again, which a low image does not repay.
 constexpr int64_t kFewestLines = 14;
+constexpr int64_t kMostPooledLines = 4;
 
 bool AllAre(const Dims& list, int64_t value) {
   return std::ranges::all_of(list, [&](const Expr& each) { return each == value; });
@@ -70,23 +72,58 @@ Value WithProjection(Separable fused, const Dense& pointwise) {
   return Emit(native::kSeparableConvolution, fused, pointwise.node->outputs[0]->type);
 }
 
-Value Fuse(const Node& node) {
+Value WithPool(const Separable& fused, const Matched<native::Pool>& pool) {
+  return Emit(native::kPooledDepthwise,
+              {.input = fused.input,
+               .expand_weights = fused.expand_weights,
+               .expand_bias = fused.expand_bias,
+               .expand_activation = fused.expand_activation,
+               .filter_weights = fused.filter_weights,
+               .filter_bias = fused.filter_bias,
+               .filter_activation = fused.filter_activation,
+               .kernel = fused.kernel,
+               .strides = fused.strides,
+               .pads = fused.pads,
+               .dilations = fused.dilations,
+               .pool = pool.kernel},
+              pool.node->outputs[0]->type);
+}
+
+// Whether its windows lie side by side, and are low enough for a band to hold.
+bool TakesBlocks(const Args<native::Pool>& pool) {
+  const std::optional<Ints> kernel = AsInts(pool.kernel);
+  return kernel && kernel->size() == 2 && (*kernel)[0] <= kMostPooledLines &&
+         pool.kernel == pool.strides && AllAre(pool.pads, 0) && AllAre(pool.dilations, 1) &&
+         !pool.ceil_mode;
+}
+
+// The stages that make `value` for one user, if they end in a filter.
+std::optional<Separable> FilterThatMakes(Value value) {
+  if (const auto fused = MadeOnlyFor(value, native::kSeparableConvolution))
+    return fused->project_weights ? std::nullopt : std::optional<Separable>(*fused);
+  const auto depthwise = MadeOnlyFor(value, native::kDepthwiseConvolution);
+  if (!depthwise || !IsWorthFusing(*depthwise)) return std::nullopt;
+  return FilterAlone(*depthwise);
+}
+
+Value FuseAroundDepthwise(const Node& node) {
   if (const auto depthwise = Match(node, native::kDepthwiseConvolution))
     return WithExpansion(*depthwise);
+  if (const auto pool = Match(node, native::kMaxPool); pool && TakesBlocks(*pool)) {
+    const std::optional<Separable> stages = FilterThatMakes(pool->input);
+    return stages ? WithPool(*stages, *pool) : Value();
+  }
   const auto after = Match(node, native::kConvolution);
   if (!after || !IsPointwise(*after)) return {};
-  if (const auto fused = MadeOnlyFor(after->input, native::kSeparableConvolution))
-    return fused->project_weights ? Value() : WithProjection(*fused, *after);
-  const auto depthwise = MadeOnlyFor(after->input, native::kDepthwiseConvolution);
-  return depthwise && IsWorthFusing(*depthwise) ? WithProjection(FilterAlone(*depthwise), *after)
-                                                : Value();
+  const std::optional<Separable> stages = FilterThatMakes(after->input);
+  return stages ? WithProjection(*stages, *after) : Value();
 }
 
 }  // namespace
 
 void FuseSeparableConvolutions(Graph& graph) {
   if (!graph.MayCall({native::kDepthwiseConvolution, native::kSeparableConvolution})) return;
-  Rewrite(graph, Fuse);
+  Rewrite(graph, FuseAroundDepthwise);
 }
 
 }  // namespace pteron::converter

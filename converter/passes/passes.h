@@ -55,7 +55,7 @@ void RemoveIdlePermutations(Graph& graph);
 void FuseGates(Graph& graph);
 // Moves the rounding of a product's input to blocks into the norm or the gate that makes it.
 void FuseBlockRounding(Graph& graph);
-// Joins a depthwise convolution of large images with the pointwise ones around it.
+// Joins a depthwise convolution of large images with the pointwise ones around it, or a max pool.
 void FuseSeparableConvolutions(Graph& graph);
 // Joins elementwise operators into one pass over memory.
 void FuseChains(Graph& graph);

@@ -4,6 +4,7 @@
 //   input lines --expand--> ring of lines --filter--> band --project--> output lines
 //
 // The ring holds the lines that the band's windows cover. The next band reuses those that overlap.
+// A max pool can take the projection's place.
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -21,7 +22,7 @@ constexpr int64_t kPixelsPerBand = 96;
 using Floats = std::span<const float>;
 
 // The start of a thread's scratch space. Neighbouring bands share some expanded lines.
-struct alignas(64) ThreadState {
+struct alignas(64) BandState {
   int64_t next_band = -1;
   int64_t next_line = 0;  // of the input, to be expanded
 };
@@ -59,7 +60,9 @@ struct Pointwise {
 
 class Separable {
  public:
-  Separable(const Call& call, const Args<native::SeparableConvolution>& args, const Window& window)
+  // The pool is optional, and over the filter's result.
+  Separable(const Call& call, const Args<native::SeparableConvolution>& args, const Window& window,
+            const Window* pool)
       : call_(call),
         input_(args.input),
         residual_(args.residual),
@@ -67,12 +70,13 @@ class Separable {
         filter_{&args.filter_weights, args.filter_bias, args.filter_activation},
         project_{args.project_weights, args.project_bias, args.project_activation},
         window_(window),
+        pool_(pool),
         height_(window.axes()[1]),
         width_(window.axes()[2]),
         channels_(args.filter_weights.shape.back()),
-        most_lines_(std::min(RoundUp(CeilDiv(kPixelsPerBand, std::max<int64_t>(width_.output, 1)),
-                                     height_.stride == 1 ? 2 : 1),
-                             height_.output)),
+        group_(pool != nullptr ? pool->axes()[1].kernel : 1),
+        groups_(height_.output / group_),
+        most_lines_(std::min(RoundUp(LinesWanted(), group_), groups_ * group_)),
         ring_lines_(
             std::min(std::max<int64_t>(most_lines_ - 1, 0) * height_.stride + height_.kernel,
                      height_.input)) {}
@@ -83,7 +87,7 @@ class Separable {
     if (expand_)
       PTERON_RETURN_IF_ERROR(expand_.Check({1, channels_, window_.channels()}, channels_));
     if (project_) PTERON_RETURN_IF_ERROR(project_.Check({1, outputs(), channels_}, outputs()));
-    const Shape shape = window_.OutputShape(outputs());
+    const Shape shape = (pool_ != nullptr ? *pool_ : window_).OutputShape(outputs());
     PTERON_REQUIRE(residual_ == nullptr || (project_ && residual_->shape == shape),
                    "cannot add shape ", residual_->shape, " to a result of shape ", shape);
     PTERON_REQUIRE(
@@ -95,8 +99,9 @@ class Separable {
     return call.Declare(
         DType::kFloat32, shape,
         {(RoundUp(channels_, 16) * 4) + expand_.scratch().shared + project_.scratch().shared,
-         int64_t{sizeof(ThreadState)} + (ring_floats() + band_floats()) * 4 +
-             std::max(expand_.scratch().per_thread, project_.scratch().per_thread)});
+         int64_t{sizeof(BandState)} + (ring_floats() + band_floats()) * 4 +
+             std::max({expand_.scratch().per_thread, project_.scratch().per_thread,
+                       pool_table_bytes()})});
   }
 
   absl::Status Run() {
@@ -110,11 +115,11 @@ class Separable {
 
     const int threads = call_.thread_count();
     const int64_t images = input_.shape[0];
-    bands_ = CeilDiv(height_.output, most_lines_);
-    if (images % threads != 0) bands_ = std::min(RoundUp(bands_, threads), height_.output);
-    for (int slot = 0; slot < threads; ++slot) *call_.thread_scratch<ThreadState>(slot) = {};
+    bands_ = CeilDiv(groups_ * group_, most_lines_);
+    if (images % threads != 0) bands_ = std::min(RoundUp(bands_, threads), groups_);
+    for (int slot = 0; slot < threads; ++slot) *call_.thread_scratch<BandState>(slot) = {};
     call_.ForEach(images * bands_, [&](int64_t band, int slot) {
-      ComputeBand(band, *call_.thread_scratch<ThreadState>(slot));
+      ComputeBand(band, *call_.thread_scratch<BandState>(slot));
     });
     return absl::OkStatus();
   }
@@ -127,7 +132,15 @@ class Separable {
     return expand_ ? RoundUp(ring_lines_ * width_.input * channels_, 16) : 0;
   }
   int64_t band_floats() const {
-    return project_ ? RoundUp(most_lines_ * width_.output * channels_, 16) : 0;
+    return project_ || pool_ != nullptr ? RoundUp(most_lines_ * width_.output * channels_, 16) : 0;
+  }
+  int64_t pool_table_bytes() const {
+    if (pool_ == nullptr) return 0;
+    return RoundUp(pool_->PixelsPerTable() * pool_->taps(), 8) * int64_t{sizeof(float*)};
+  }
+  int64_t LinesWanted() const {
+    return RoundUp(CeilDiv(kPixelsPerBand, std::max<int64_t>(width_.output, 1)),
+                   LinesAtOnce(height_));
   }
 
   // Roughly, and without the lines that are expanded twice.
@@ -137,7 +150,8 @@ class Separable {
                                       : 0;
     const double per_channel =
         expansions + static_cast<double>(window_.taps() + (project_ ? outputs() : 0));
-    return static_cast<int64_t>(std::min(per_channel * static_cast<double>(channels_) /
+    const auto pooled = static_cast<double>(pool_ != nullptr ? pool_->taps() : 1);
+    return static_cast<int64_t>(std::min(per_channel * pooled * static_cast<double>(channels_) /
                                              static_cast<double>(std::max<int64_t>(outputs(), 1)),
                                          1e15));
   }
@@ -172,9 +186,21 @@ class Separable {
     return {image + first * line_floats, static_cast<size_t>(lines * line_floats)};
   }
 
-  void ComputeBand(int64_t band, ThreadState& state) const {
-    const int64_t first = height_.output * (band % bands_) / bands_;
-    const int64_t lines = height_.output * (band % bands_ + 1) / bands_ - first;
+  // To the pool, a band looks like the top of the first image.
+  void PoolBand(float* band, int64_t first_group, int64_t groups) const {
+    const int64_t width = pool_->axes()[2].output;
+    float* const out = call_.output().as<float>() + first_group * width * channels_;
+    auto* const table = reinterpret_cast<const float**>(band + band_floats());
+    for (int64_t done = 0, count = 0; done < groups * width; done += count) {
+      count = std::min(pool_->PixelsPerTable(), groups * width - done);
+      pool_->FillRowTable<float>(band, nullptr, done, count, table);
+      simd::WindowMax({table, count, pool_->taps(), channels_, out + done * channels_});
+    }
+  }
+
+  void ComputeBand(int64_t band, BandState& state) const {
+    const int64_t first = groups_ * (band % bands_) / bands_ * group_;
+    const int64_t lines = groups_ * (band % bands_ + 1) / bands_ * group_ - first;
     const int64_t top = first * height_.stride - height_.pad_before;
     LineRing source{
         input_.as<float>() + band / bands_ * height_.input * width_.input * window_.channels(),
@@ -191,6 +217,11 @@ class Separable {
       source = {ring, ring_lines_};
     }
 
+    if (pool_ != nullptr) {
+      FilterLines(line_, height_, source, first, lines, ring + ring_floats());
+      return PoolBand(ring + ring_floats(), band / bands_ * groups_ + first / group_,
+                      lines / group_);
+    }
     const int64_t start = (band / bands_ * height_.output + first) * width_.output * outputs();
     float* const out = call_.output().as<float>() + start;
     float* const filtered = project_ ? ring + ring_floats() : out;
@@ -211,10 +242,13 @@ class Separable {
   Stage filter_;
   Stage project_;
   const Window& window_;
+  const Window* pool_;
   Window::Axis height_;
   Window::Axis width_;
   int64_t channels_;    // between the stages
-  int64_t most_lines_;  // of a band of the output
+  int64_t group_;       // lines of the filter's result that make one of the output
+  int64_t groups_;      // of an image
+  int64_t most_lines_;  // of a band
   int64_t ring_lines_;
   int64_t bands_ = 0;  // of an image
   Pointwise expansion_;
@@ -222,9 +256,9 @@ class Separable {
   Pointwise projection_;
 };
 
-absl::Status SeparableConvolution(Call& call, const Args<native::SeparableConvolution>& args) {
-  PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
-  if (!call.planning()) return Separable(call, args, window).Run();
+absl::Status RunStages(Call& call, const Args<native::SeparableConvolution>& args,
+                       const Window& window, const Window* pool) {
+  if (!call.planning()) return Separable(call, args, window, pool).Run();
   if (!GoesByLines(window) || window.axes()[1].dilation != 1)
     return Unsupported("a window of ", args.kernel, " with strides ", args.strides,
                        " and dilations ", args.dilations, " cannot be fused");
@@ -233,15 +267,45 @@ absl::Status SeparableConvolution(Call& call, const Args<native::SeparableConvol
   for (const auto activation :
        {args.expand_activation, args.filter_activation, args.project_activation})
     PTERON_RETURN_IF_ERROR(Activation::FromList(activation).status());
-  return Separable(call, args, window).Plan(call);
+  return Separable(call, args, window, pool).Plan(call);
 }
 
-constexpr Kernel kKernels[] = {
+absl::Status SeparableConvolution(Call& call, const Args<native::SeparableConvolution>& args) {
+  PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
+  return RunStages(call, args, window, nullptr);
+}
+
+absl::Status PooledDepthwise(Call& call, const Args<native::PooledDepthwise>& args) {
+  PTERON_REQUIRE(args.input.rank() == 4, "an input of shape ", args.input.shape, " is no image");
+  PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
+  PTERON_REQUIRE(args.filter_weights.rank() == 2, "depthwise weights cannot have the shape ",
+                 args.filter_weights.shape);
+  PTERON_ASSIGN_OR_RETURN(
+      const Window pool,
+      Window::Over(window.OutputShape(args.filter_weights.shape[1]), args.pool, args.pool,
+                   ops::kList<0, 0, 0, 0>, ops::kList<1, 1>, Window::Mode::kFloor));
+  return RunStages(call,
+                   {.input = args.input,
+                    .expand_weights = args.expand_weights,
+                    .expand_bias = args.expand_bias,
+                    .expand_activation = args.expand_activation,
+                    .filter_weights = args.filter_weights,
+                    .filter_bias = args.filter_bias,
+                    .filter_activation = args.filter_activation,
+                    .kernel = args.kernel,
+                    .strides = args.strides,
+                    .pads = args.pads,
+                    .dilations = args.dilations},
+                   window, &pool);
+}
+
+constexpr Kernel kSeparableKernels[] = {
     PTERON_KERNEL(native::kSeparableConvolution, SeparableConvolution(call, args)),
+    PTERON_KERNEL(native::kPooledDepthwise, PooledDepthwise(call, args)),
 };
 
 }  // namespace
 
-KernelList SeparableKernels() { return {kLinked<kKernels>}; }
+KernelList SeparableKernels() { return {kLinked<kSeparableKernels>}; }
 
 }  // namespace pteron::kernels

@@ -14,7 +14,6 @@ using testing::HasSubstr;
 
 PTERON_ON_EACH_TARGET(FeedForward);
 
-constexpr double kSilu[] = {4, 0, 0};
 constexpr std::pair<int64_t, int64_t> kRowsAndColumns[] = {{1, 300}, {9, 41}, {200, 70}};
 
 Floats Product(Floats a, const Floats& b) {

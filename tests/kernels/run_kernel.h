@@ -11,6 +11,11 @@
 
 namespace pteron::kernels {
 
+// Activations, as an operator takes them.
+inline constexpr double kRelu6[] = {static_cast<double>(Activation::Kind::kClamp), 0, 6};
+inline constexpr double kSilu[] = {static_cast<double>(Activation::Kind::kSilu), 0, 0};
+inline constexpr double kLeaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
+
 // Owns its elements, which are float or uint8_t, or in a result also int64_t.
 template <typename T>
 struct Owned {

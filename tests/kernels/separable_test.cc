@@ -9,9 +9,6 @@ namespace {
 
 using test::Must;
 
-constexpr double kRelu6[] = {static_cast<double>(Activation::Kind::kClamp), 0, 6};
-constexpr double kSilu[] = {static_cast<double>(Activation::Kind::kSilu), 0, 0};
-constexpr double kLeaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
 constexpr std::span<const double> kActivations[] = {kSilu, kRelu6, kLeaky};
 
 struct Block {
@@ -81,6 +78,30 @@ void CheckBlock(const Block& block) {
                                          .residual = given(projects, residual)},
                                         threads));
     EXPECT_TRUE(fused.values == (projects ? projected : filtered).values) << threads << " threads";
+  }
+
+  for (const Shape& pool : {Shape{2, 2}, Shape{3, 1}, Shape{1, 4}}) {
+    if (shape[1] < pool[0]) continue;
+    const Floats pooled = Must(
+        RunKernel(native::kMaxPool, {filtered.tensor, pool, pool, Shape{0, 0, 0, 0}, Shape{1, 1}}));
+    for (const int threads : {1, 3}) {
+      const Floats fused = Must(RunKernel(native::kPooledDepthwise,
+                                          {.input = x.tensor,
+                                           .expand_weights = given(expands, weights[0]),
+                                           .expand_bias = given(expands, biases[0]),
+                                           .expand_activation = kActivations[0],
+                                           .filter_weights = weights[1].tensor,
+                                           .filter_bias = &biases[1].tensor,
+                                           .filter_activation = kActivations[1],
+                                           .kernel = block.kernel,
+                                           .strides = block.strides,
+                                           .pads = block.pads,
+                                           .dilations = Shape{1, 1},
+                                           .pool = pool},
+                                          threads));
+      EXPECT_EQ(fused.tensor.shape, pooled.tensor.shape);
+      EXPECT_TRUE(fused.values == pooled.values) << Text(pool, " on ", threads, " threads");
+    }
   }
 }
 

@@ -19,7 +19,6 @@ namespace {
 
 using test::Must;
 
-constexpr double kLeaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
 // One for each way of decoding.
 constexpr std::string_view kFormats[] = {
     "float16-panels16",     "bfloat16-panels16", "int16-zp",           "int8",
@@ -90,7 +89,7 @@ TEST(SmallWeights, EveryFloat16WidensExactly) {
   });
 }
 
-void CheckLinear(int64_t rows, int64_t outputs, int64_t depth) {
+void CheckSmallLinear(int64_t rows, int64_t outputs, int64_t depth) {
   SCOPED_TRACE(Text(rows, " rows"));
   const Floats x({rows, depth}, 1);
   const Floats bias({outputs}, 2);
@@ -105,12 +104,12 @@ void CheckLinear(int64_t rows, int64_t outputs, int64_t depth) {
 
 TEST(SmallWeights, ServeLinear) {
   for (const int64_t rows : {1, 2, 7, 13}) {
-    CheckLinear(rows, 3, 200);
-    CheckLinear(rows, 41, 5);
-    CheckLinear(rows, 17, 0);
+    CheckSmallLinear(rows, 3, 200);
+    CheckSmallLinear(rows, 41, 5);
+    CheckSmallLinear(rows, 17, 0);
   }
-  CheckLinear(1, 139, 531);
-  CheckLinear(50, 83, 395);
+  CheckSmallLinear(1, 139, 531);
+  CheckSmallLinear(50, 83, 395);
 }
 
 void CheckConvolution(const Shape& input, int64_t groups, int64_t outputs, int64_t size,

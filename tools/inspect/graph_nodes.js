@@ -2,7 +2,7 @@
 const NODE_WIDTH = 250, LINE_HEIGHT = 16, LINE_LENGTH = 35, MOST_WEIGHTS = 3, MOST_LISTED = 200;
 // An operator has the colour of the first family whose pattern fits its name.
 const FAMILIES = [
-  ["products", /conv(?!ert)|separable|linear(?!2d)|matmul|^b?mm$|addmm|fullyconnected|matrixmultiply|feed_forward|gate|lstm|gru|rnn/i],
+  ["products", /conv(?!ert)|separable|depthwise|linear(?!2d)|matmul|^b?mm$|addmm|fullyconnected|matrixmultiply|feed_forward|gate|lstm|gru|rnn/i],
   ["attention", /attention|sdpa|rotary|delta_rule/i],
   ["reductions", /norm|softmax|pool|mean|sum|amax|amin|^var/i],
   ["moves", /view|copy|reshape|transpose|permute|^cat|concat|slice|pad|index|gather|embedding|clone|move|cache|split|select/i],

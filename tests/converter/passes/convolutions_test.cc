@@ -78,6 +78,31 @@ TEST(FuseSeparableConvolutions, ThreeBecomeOne) {
                      "[1, 1, 1, 1], [1, 1], project_weights=%p, residual=%x)\nreturn %y"));
 }
 
+std::string PooledFilter(Changes changes = {}) {
+  return With(Text(kOperands, "%filtered float32[1, 20, 20, 2] = pteron::depthwise_convolution(",
+                   "%x, %f, kernel=[3, 3], [1, 1], [1, 1, 1, 1], [1, 1])\n",
+                   "%y float32[1, 6, 10, 2] = pteron::max_pool(",
+                   "%filtered, [3, 2], [3, 2], [0, 0, 0, 0], [1, 1])\nreturn %y"),
+              changes);
+}
+
+TEST(FuseSeparableConvolutions, AMaxPoolOfBlocksJoinsTheFilter) {
+  ExpectRewrite(FuseSeparableConvolutions, PooledFilter(),
+                Text(kOperands, "%y float32[1, 6, 10, 2] = pteron::pooled_depthwise(%x, ",
+                     "filter_weights=%f, kernel=[3, 3], [1, 1], [1, 1, 1, 1], [1, 1], [3, 2])\n",
+                     "return %y"));
+  for (const std::string& text : {
+           PooledFilter({{"[3, 2], [3, 2]", "[4, 2], [3, 2]"}}),
+           PooledFilter({{"[0, 0, 0, 0]", "[0, 1, 0, 0]"}}),
+           PooledFilter({{"[0, 0, 0, 0], [1, 1]", "[0, 0, 0, 0], [2, 1]"}}),
+           PooledFilter({{"0], [1, 1])", "0], [1, 1], true)"}, {"6, 10", "7, 10"}}),
+           PooledFilter({{"max_pool", "sum_pool"}}),
+           PooledFilter({{"return %y", "return %y, %filtered"}}),
+       }) {
+    ExpectUntouched(FuseSeparableConvolutions, text);
+  }
+}
+
 TEST(FuseSeparableConvolutions, NearMissesStay) {
   for (const std::string& text : {
            Block({{"[1, 20, 20, 2]", "[1, 7, 20, 2]"}}),
