@@ -33,7 +33,7 @@ Extent ExtentOf(const Buffer& buffer) {
 using Extents = absl::InlinedVector<Extent, 1>;
 
 // Returns whether that covers any more.
-bool Join(Extents& extents, Extent added) {
+bool MergeInto(Extents& extents, Extent added) {
   auto* const first = std::ranges::lower_bound(extents, added.start, {}, &Extent::end);
   auto* const last = std::ranges::upper_bound(extents, added.end, {}, &Extent::start);
   if (first == last) {
@@ -55,8 +55,8 @@ class Occupancy {
 
   void Add(const Buffer& buffer) {
     ForEachPart(buffer, [&](size_t node) {
-      Join(nodes_[node].throughout, ExtentOf(buffer));
-      while (node > 0 && Join(nodes_[node].at_times, ExtentOf(buffer))) node /= 2;
+      MergeInto(nodes_[node].throughout, ExtentOf(buffer));
+      while (node > 0 && MergeInto(nodes_[node].at_times, ExtentOf(buffer))) node /= 2;
     });
   }
 

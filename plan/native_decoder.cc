@@ -12,7 +12,6 @@ namespace {
 using schema::NumbersOf;
 using schema::SizeOf;
 using schema::TextOf;
-using Kind = kernels::Argument::Kind;
 using Constants = std::span<const std::optional<StoredArgument>>;
 using Strings = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 
@@ -28,24 +27,27 @@ absl::StatusOr<Plan::Argument> DecodeArgument(const native::Argument& in) {
     case native::ArgumentKind::None:
       return Argument{};
     case native::ArgumentKind::Tensor:
-      return Argument{Kind::kTensor, false, {in.integer()}};
+      return Argument{kernels::Argument::Kind::kTensor, false, {in.integer()}};
     case native::ArgumentKind::TensorList:
-      return Argument{Kind::kTensorList, false, NumbersOf(in.integers())};
+      return Argument{kernels::Argument::Kind::kTensorList, false, NumbersOf(in.integers())};
     case native::ArgumentKind::Int:
     case native::ArgumentKind::Formula:
-      return Argument{Kind::kInt, in.kind() == native::ArgumentKind::Formula, {in.integer()}};
+      return Argument{kernels::Argument::Kind::kInt,
+                      in.kind() == native::ArgumentKind::Formula,
+                      {in.integer()}};
     case native::ArgumentKind::IntList:
     case native::ArgumentKind::FormulaList:
-      return Argument{Kind::kIntList, in.kind() == native::ArgumentKind::FormulaList,
-                      NumbersOf(in.integers())};
+      return Argument{kernels::Argument::Kind::kIntList,
+                      in.kind() == native::ArgumentKind::FormulaList, NumbersOf(in.integers())};
     case native::ArgumentKind::Double:
-      return Argument{Kind::kDouble, false, {}, {in.real()}};
+      return Argument{kernels::Argument::Kind::kDouble, false, {}, {in.real()}};
     case native::ArgumentKind::DoubleList:
-      return Argument{Kind::kDoubleList, false, {}, NumbersOf(in.reals())};
+      return Argument{kernels::Argument::Kind::kDoubleList, false, {}, NumbersOf(in.reals())};
     case native::ArgumentKind::Bool:
-      return Argument{Kind::kBool, false, {in.integer()}};
+      return Argument{kernels::Argument::Kind::kBool, false, {in.integer()}};
     case native::ArgumentKind::String:
-      return Argument{Kind::kString, false, {}, {}, std::string(TextOf(in.text()))};
+      return Argument{
+          kernels::Argument::Kind::kString, false, {}, {}, std::string(TextOf(in.text()))};
   }
   return Unsupported("an argument has the unknown kind ", static_cast<int>(in.kind()));
 }

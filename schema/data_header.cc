@@ -7,18 +7,18 @@
 namespace pteron::schema {
 namespace {
 
-constexpr std::string_view kIdentifier = "FT01";
+constexpr std::string_view kDataIdentifier = "FT01";
 constexpr std::string_view kHeaderTag = "FH01";
 constexpr std::string_view kNotesTag = "pn00";
 constexpr uint32_t kHeaderLength = 40;
 
-absl::Status CheckIdentifier(Bytes file) {
+absl::Status CheckDataIdentifier(Bytes file) {
   const FileFormat format = DetectFormat(file);
   PTERON_REQUIRE(format == FileFormat::kTensorData,
                  "not an ExecuTorch data file (.ptd): ", DescribeFormat(format));
-  if (HasTag(file, 4, kIdentifier)) return absl::OkStatus();
+  if (HasTag(file, 4, kDataIdentifier)) return absl::OkStatus();
   return Unsupported("the data file has format version ", Quoted(AsText(file.subspan(4, 4))),
-                     ", and the supported version is '", kIdentifier, "'");
+                     ", and the supported version is '", kDataIdentifier, "'");
 }
 
 absl::Status ParseOurBlocks(Bytes file, uint64_t header_end, DataHeader& header) {
@@ -42,7 +42,7 @@ absl::Status ParseOurBlocks(Bytes file, uint64_t header_end, DataHeader& header)
 }  // namespace
 
 absl::StatusOr<DataHeader> ParseDataHeader(Bytes file) {
-  PTERON_RETURN_IF_ERROR(CheckIdentifier(file));
+  PTERON_RETURN_IF_ERROR(CheckDataIdentifier(file));
   PTERON_REQUIRE(file.size() >= 8 + kHeaderLength, "the file is cut off inside its header");
   const auto length = ReadNumber<uint32_t>(file, 12);
   PTERON_REQUIRE(HasTag(file, 8, kHeaderTag) && length >= kHeaderLength, "byte 8: expected an '",
@@ -78,7 +78,7 @@ std::string EncodeDataHead(Bytes flatbuffer, const Notes& notes, uint64_t segmen
 
   WriteNumber(head.data(), 0,
               static_cast<uint32_t>(ReadNumber<uint32_t>(flatbuffer, 0) + inserted));
-  head.replace(4, 8, Text(kIdentifier, kHeaderTag));
+  head.replace(4, 8, Text(kDataIdentifier, kHeaderTag));
   WriteNumber(head.data(), 12, kHeaderLength);
   WriteNumber(head.data(), 16, inserted);
   WriteNumber<uint64_t>(head.data(), 24, flatbuffer.size());

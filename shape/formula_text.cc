@@ -5,9 +5,9 @@
 namespace pteron::shape {
 namespace {
 
-class Printer {
+class FormulaPrinter {
  public:
-  Printer(std::span<const Formula> formulas, SymbolNames names)
+  FormulaPrinter(std::span<const Formula> formulas, SymbolNames names)
       : formulas_(formulas), names_(names) {}
 
   // An operation that binds less tightly than `context` gets brackets.
@@ -55,7 +55,7 @@ class Printer {
 }  // namespace
 
 std::string FormulaText(std::span<const Formula> formulas, SymbolNames names, int64_t index) {
-  return Printer(formulas, names).Print(index, 0);
+  return FormulaPrinter(formulas, names).Print(index, 0);
 }
 
 }  // namespace pteron::shape

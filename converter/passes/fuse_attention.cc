@@ -55,7 +55,7 @@ Value WithoutNanGuard(Value value) {
              : value;
 }
 
-Value Fuse(const Matched<native::Matmul>& mix) {
+Value FusePlainScores(const Matched<native::Matmul>& mix) {
   const std::optional<Weighting> weighting = MatchWeighting(mix);
   if (!weighting) return {};
   const Scores scores = MatchScores(weighting->scores);
@@ -134,7 +134,7 @@ Args<native::Attention> AttentionArguments(Value queries, Value transposed_keys,
 void FuseAttention(Graph& graph) {
   if (!graph.MayCall({aten::kSoftmax, native::kAttention, native::kMaskedAttention})) return;
   Rewrite(graph, [](const Node& node) -> Value {
-    if (const auto mix = Match(node, native::kMatmul)) return Fuse(*mix);
+    if (const auto mix = Match(node, native::kMatmul)) return FusePlainScores(*mix);
     const auto permutation = Match(node, aten::kPermuteCopy);
     if (!permutation) return {};
     const Value absorbed = AbsorbPermutation(*permutation, native::kAttention);

@@ -21,7 +21,7 @@ struct Edit {
   Value condition;
 };
 
-struct Chain {
+struct ScoreChain {
   const Node* product = nullptr;
   double scale = 1;
   std::vector<Edit> edits;
@@ -57,16 +57,16 @@ bool JoinsHeads(Value three, Value four) {
          three.dims() == Dims{four.dim(0) * four.dim(1), four.dim(2), four.dim(3)};
 }
 
-std::optional<Chain> MatchChain(Value scores, size_t room) {
+std::optional<ScoreChain> MatchChain(Value scores, size_t room) {
   double scale = 1;
   if (const auto product = MadeOnlyFor(Unscaled(scores, scale), native::kMatmul))
-    return product->transposed ? std::nullopt : std::optional(Chain{product->node, scale});
+    return product->transposed ? std::nullopt : std::optional(ScoreChain{product->node, scale});
   if (room == 0 || scores->producer == nullptr || scores->uses > 1 ||
       scores.dtype() != DType::kFloat32) {
     return std::nullopt;
   }
   if (const auto view = MadeBy(scores, aten::kViewCopy)) {
-    std::optional<Chain> chain = MatchChain(view->self, room - 1);
+    std::optional<ScoreChain> chain = MatchChain(view->self, room - 1);
     if (chain && chain->edits.empty() && chain->split.empty() && JoinsHeads(view->self, scores)) {
       chain->split = Part(scores.dims(), 0, 2);
       return chain;
@@ -75,7 +75,7 @@ std::optional<Chain> MatchChain(Value scores, size_t room) {
   }
   for (const auto& [inner, edit] : ReadingsOf(*scores->producer)) {
     if (edit.number && edit.number.dtype() != DType::kFloat32) continue;
-    std::optional<Chain> chain = MatchChain(inner, room - 1);
+    std::optional<ScoreChain> chain = MatchChain(inner, room - 1);
     if (!chain) continue;
     // An edit after the heads have been joined again has its operands in those axes.
     if (!chain->split.empty() && (inner.rank() != 4 || Part(scores.dims(), 0, 2) != chain->split))
@@ -87,7 +87,7 @@ std::optional<Chain> MatchChain(Value scores, size_t room) {
 }
 
 // Empty if the recipe is too long, or lost the batch or the heads with an expansion.
-Value EmitWith(MaskRecipe recipe, const Chain& chain, Args<native::Attention> plain,
+Value EmitWith(MaskRecipe recipe, const ScoreChain& chain, Args<native::Attention> plain,
                const Dims& dims) {
   Ints edits;
   for (const Edit& edit : chain.edits) {
@@ -125,9 +125,9 @@ Value EmitWith(MaskRecipe recipe, const Chain& chain, Args<native::Attention> pl
               {DType::kFloat32, dims});
 }
 
-Value Fuse(const Matched<native::Matmul>& mix) {
+Value FuseMaskedScores(const Matched<native::Matmul>& mix) {
   const std::optional<Weighting> weighting = MatchWeighting(mix);
-  const std::optional<Chain> chain =
+  const std::optional<ScoreChain> chain =
       weighting ? MatchChain(weighting->scores, native::kMostScoreEdits) : std::nullopt;
   if (!chain || chain->edits.empty() ||
       !KeepsLengths(chain->product->outputs[0], weighting->scores)) {
@@ -162,7 +162,7 @@ void FuseMaskedAttention(Graph& graph) {
   if (!graph.MayCall({aten::kSoftmax})) return;
   Rewrite(graph, [](const Node& node) {
     const auto mix = Match(node, native::kMatmul);
-    return mix ? Fuse(*mix) : Value();
+    return mix ? FuseMaskedScores(*mix) : Value();
   });
 }
 

@@ -15,7 +15,7 @@
 namespace pteron::converter {
 namespace {
 
-using Dense = Args<native::Convolution>;
+using DenseArgs = Args<native::Convolution>;
 
 // One axis of the plain convolution.
 struct Phases {
@@ -26,7 +26,7 @@ struct Phases {
   int64_t skipped;  // of the results
 };
 
-std::optional<std::vector<Phases>> PhasesOf(const Dense& transposed) {
+std::optional<std::vector<Phases>> PhasesOf(const DenseArgs& transposed) {
   const std::optional<Ints> kernel = AsInts(transposed.kernel);
   const std::optional<Ints> pads = AsInts(transposed.pads);
   if (!kernel || !pads) return std::nullopt;
@@ -48,7 +48,7 @@ std::optional<std::vector<Phases>> PhasesOf(const Dense& transposed) {
 }
 
 // [groups, outputs, kernel * inputs] as [groups, phases * outputs, taps * inputs].
-Value WeightsByPhase(const Dense& transposed, const std::vector<Phases>& axes) {
+Value WeightsByPhase(const DenseArgs& transposed, const std::vector<Phases>& axes) {
   const Value given = transposed.weights;
   const auto rank = std::ssize(axes);
   const Expr inputs = FloorDiv(given.dim(2), shape::ProductOf(transposed.kernel));
@@ -76,11 +76,11 @@ Value WeightsByPhase(const Dense& transposed, const std::vector<Phases>& axes) {
                taps * inputs});
 }
 
-bool HasOneInputPerGroup(const Dense& dense) {
+bool HasOneInputPerGroup(const DenseArgs& dense) {
   return dense.weights.dim(0) != 1 && dense.weights.dim(2) == shape::ProductOf(dense.kernel);
 }
 
-Value AsDepthwise(const Dense& dense, const Type& result) {
+Value AsDepthwise(const DenseArgs& dense, const Type& result) {
   const Expr channels = result.dims.back();
   return Emit(native::kDepthwiseConvolution,
               {.input = RepeatEach(dense.input, -1, dense.weights.dim(1)),
@@ -96,7 +96,7 @@ Value AsDepthwise(const Dense& dense, const Type& result) {
 }
 
 // [batch, positions..., groups * phases... * outputs] as the result of the transposed convolution.
-Value Interleaved(Value x, const Dense& transposed, const std::vector<Phases>& axes,
+Value Interleaved(Value x, const DenseArgs& transposed, const std::vector<Phases>& axes,
                   const Dims& result) {
   const auto rank = std::ssize(axes);
   Dims split = Joined({Part(x.dims(), 0, rank + 1), {transposed.weights.dim(0)}});
@@ -115,10 +115,10 @@ Value Interleaved(Value x, const Dense& transposed, const std::vector<Phases>& a
   return x;
 }
 
-Value WithoutTransposition(const Dense& transposed, const Dims& result) {
+Value WithoutTransposition(const DenseArgs& transposed, const Dims& result) {
   const std::optional<std::vector<Phases>> axes = PhasesOf(transposed);
   if (!axes) return {};
-  Dense plain = transposed;
+  DenseArgs plain = transposed;
   plain.transposed = false;
   plain.weights = WeightsByPhase(transposed, *axes);
   if (EncodingOf(transposed.weights) != nullptr && EncodingOf(plain.weights) == nullptr) return {};

@@ -12,7 +12,7 @@ namespace {
 
 // A channel that the samples leave quiet still counts for this much of the mean.
 constexpr double kLeastImportance = 0.1;
-constexpr int64_t kPieceElements = 1 << 18;
+constexpr int64_t kElementsPerRead = 1 << 18;
 
 // For each output, the sum of its weights' errors, each times the mean of the channel that it
 // reads.
@@ -24,7 +24,7 @@ std::vector<float> MeanErrorsOf(const Weight& weight, const Constant& encoded,
   const int64_t rows = weight.MatrixShape()[0];
   const int64_t groups = exact.shape().Product(0, exact.shape().rank() - 2);
   const int64_t channels = std::ssize(means) / groups;
-  const int64_t step = RoundUp(kPieceElements, columns);
+  const int64_t step = RoundUp(kElementsPerRead, columns);
   const bool is_depthwise = weight.is_depthwise();
   std::vector<double> sums(rows);
   std::vector<float> before(std::min(step, count));

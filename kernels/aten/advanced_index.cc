@@ -274,7 +274,7 @@ absl::Status Scatter(Call& call, const auto& args, const Tensor* updates, Scalar
   return steps.Finish();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kAdvancedIndexKernels[] = {
     PTERON_KERNEL(aten::kIndex, Index(call, args)),
     PTERON_KERNEL(aten::kIndexPut, IndexPut(call, args)),
     PTERON_KERNEL(aten::kIndexPutInPlace, IndexPut(call, args)),
@@ -288,13 +288,13 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kScatterAdd, Scatter(call, args, &args.src, 0, "add")),
 };
 
-constexpr auto kParts =
+constexpr auto kAdvancedIndexParts =
     NamesOf(aten::kAdd, aten::kExpandCopy, aten::kFull, aten::kIndexSelect, aten::kMulScalar,
             aten::kNarrowCopy, aten::kNonzeroStatic, aten::kPermuteCopy, aten::kScalarTensor,
             aten::kToCopy, native::kFlatIndex, native::kScatter);
 
 }  // namespace
 
-KernelList AdvancedIndexKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList AdvancedIndexKernels() { return {kLinked<kAdvancedIndexKernels>, kAdvancedIndexParts}; }
 
 }  // namespace pteron::kernels

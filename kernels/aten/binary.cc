@@ -12,7 +12,7 @@ namespace {
 
 // Each is a tensor or a scalar.
 using Operands = std::initializer_list<AnyArgument>;
-using Op = simd::ElementOp;
+using simd::ElementOp;
 
 // a + sign * alpha * b
 template <int kSign>
@@ -23,7 +23,7 @@ absl::Status Add(Call& call, Operands operands, Scalar scale) {
     const T alpha =
         std::is_integral_v<T> ? static_cast<T>(scale.integer()) : static_cast<T>(scale.real());
     if constexpr (std::is_same_v<T, float> || std::is_same_v<T, int64_t>) {
-      constexpr Op kOp = kSign > 0 ? Op::kAdd : Op::kSub;
+      constexpr ElementOp kOp = kSign > 0 ? ElementOp::kAdd : ElementOp::kSub;
       if (alpha == 1) return VectorRow<kOp>(in, out, count);
     }
     const auto factor = Wrapping(alpha) * Wrapping(static_cast<T>(kSign));
@@ -72,8 +72,9 @@ absl::Status WholeDivision(Call& call, Operands operands) {
 }
 
 absl::Status TrueDivision(Call& call, Operands operands) {
-  return RunElementwise(call, operands,
-                        RowsOf<Op::kDiv, Domain::kFloats>([](auto a, auto b) { return a / b; }));
+  return RunElementwise(
+      call, operands,
+      RowsOf<ElementOp::kDiv, Domain::kFloats>([](auto a, auto b) { return a / b; }));
 }
 
 absl::Status RoundedDivision(Call& call, Operands operands, std::optional<std::string_view> mode) {
@@ -136,11 +137,11 @@ absl::Status Clamp(Call& call, const Tensor& x, const AnyArgument& low, const An
   constexpr auto kFast = [](const float* const* in, float* out, int64_t count) {
     const float* raised = in[0];
     if (in[1] != nullptr) {
-      simd::Binary(Op::kMaximum, in[1], raised, out, count);
+      simd::Binary(ElementOp::kMaximum, in[1], raised, out, count);
       raised = out;
     }
-    if (in[2] != nullptr) simd::Binary(Op::kMinimum, in[2], raised, out, count);
-    if (in[1] == nullptr && in[2] == nullptr) simd::Unary(Op::kCopy, raised, out, count);
+    if (in[2] != nullptr) simd::Binary(ElementOp::kMinimum, in[2], raised, out, count);
+    if (in[1] == nullptr && in[2] == nullptr) simd::Unary(ElementOp::kCopy, raised, out, count);
     return true;
   };
   return RunElementwise(call, {x, low, high}, {kFast, kRow, kRow, kRow});
@@ -161,7 +162,7 @@ bool IsTwo(const Argument& operand) {
 absl::Status Raise(Call& call, Operands operands) {
   RowFunctions rows = RowsOf<2, Domain::kAll>([](auto a, auto b) { return Power(a, b); });
   const auto square = [](const float* const* in, float* out, int64_t count) {
-    simd::Binary(Op::kMul, in[0], in[0], out, count);
+    simd::Binary(ElementOp::kMul, in[0], in[0], out, count);
     return true;
   };
   if (!call.planning() && IsTwo(std::data(operands)[1])) rows.float32.emplace(square);
@@ -169,13 +170,13 @@ absl::Status Raise(Call& call, Operands operands) {
 }
 
 constexpr auto kMultiply =
-    Apply<Op::kMul, Domain::kAll, [](auto a, auto b) { return Wrapping(a) * Wrapping(b); }>;
-constexpr auto kEqual = Apply<Op::kEqual, Domain::kAll, std::equal_to<>{}>;
-constexpr auto kUnequal = Apply<Op::kUnequal, Domain::kAll, std::not_equal_to<>{}>;
-constexpr auto kLess = Apply<Op::kLess, Domain::kAll, std::less<>{}>;
-constexpr auto kAtMost = Apply<Op::kAtMost, Domain::kAll, std::less_equal<>{}>;
-constexpr auto kGreater = Apply<Op::kGreater, Domain::kAll, std::greater<>{}>;
-constexpr auto kAtLeast = Apply<Op::kAtLeast, Domain::kAll, std::greater_equal<>{}>;
+    Apply<ElementOp::kMul, Domain::kAll, [](auto a, auto b) { return Wrapping(a) * Wrapping(b); }>;
+constexpr auto kEqual = Apply<ElementOp::kEqual, Domain::kAll, std::equal_to<>{}>;
+constexpr auto kUnequal = Apply<ElementOp::kUnequal, Domain::kAll, std::not_equal_to<>{}>;
+constexpr auto kLess = Apply<ElementOp::kLess, Domain::kAll, std::less<>{}>;
+constexpr auto kAtMost = Apply<ElementOp::kAtMost, Domain::kAll, std::less_equal<>{}>;
+constexpr auto kGreater = Apply<ElementOp::kGreater, Domain::kAll, std::greater<>{}>;
+constexpr auto kAtLeast = Apply<ElementOp::kAtLeast, Domain::kAll, std::greater_equal<>{}>;
 constexpr auto kAnd = Apply<2, Domain::kIntegers, std::bit_and<>{}>;
 constexpr auto kOr = Apply<2, Domain::kIntegers, std::bit_or<>{}>;
 constexpr auto kXor = Apply<2, Domain::kIntegers, std::bit_xor<>{}>;
@@ -190,9 +191,9 @@ constexpr auto kRemainder = WholeDivision<Rounding::kDown, Wanted::kRemainder>;
 constexpr auto kSubtractFrom = [](auto x, auto other, auto alpha) {
   return Wrapping(other) - Wrapping(alpha) * Wrapping(x);
 };
-constexpr auto kChoose = Apply<Op::kChoose, Domain::kAll, [](auto condition, auto a, auto b) {
-  return condition != 0 ? a : b;
-}>;
+constexpr auto kChoose =
+    Apply<ElementOp::kChoose, Domain::kAll,
+          [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }>;
 
 #define PTERON_BINARY(op, how, domain, expression)      \
   PTERON_KERNEL(                                        \
@@ -203,7 +204,7 @@ constexpr auto kChoose = Apply<Op::kChoose, Domain::kAll, [](auto condition, aut
   PTERON_KERNEL(of_tensor, function(call, {args.self, args.other})), \
       PTERON_KERNEL(of_scalar, function(call, {args.self, args.other}))
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kBinaryKernels[] = {
     PTERON_KERNEL(aten::kAdd, Add<1>(call, {args.self, args.other}, args.alpha)),
     PTERON_KERNEL(aten::kAddScalar, Add<1>(call, {args.self, args.other}, args.alpha)),
     PTERON_KERNEL(aten::kSub, Add<-1>(call, {args.self, args.other}, args.alpha)),
@@ -236,10 +237,10 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kClampTensor, Clamp(call, args.self, args.min, args.max)),
     PTERON_KERNEL(aten::kHardtanh, Clamp(call, args.self, args.min_val, args.max_val)),
     PTERON_BINARY(aten::kAtan2, 2, kFloats, std::atan2(a, b)),
-    PTERON_BINARY(aten::kMaximum, Op::kMaximum, kAll, Larger(a, b)),
-    PTERON_BINARY(aten::kMinimum, Op::kMinimum, kAll, Smaller(a, b)),
-    PTERON_BINARY(aten::kLogicalAnd, Op::kAnd, kAll, a != 0 && b != 0),
-    PTERON_BINARY(aten::kLogicalOr, Op::kOr, kAll, a != 0 || b != 0),
+    PTERON_BINARY(aten::kMaximum, ElementOp::kMaximum, kAll, Larger(a, b)),
+    PTERON_BINARY(aten::kMinimum, ElementOp::kMinimum, kAll, Smaller(a, b)),
+    PTERON_BINARY(aten::kLogicalAnd, ElementOp::kAnd, kAll, a != 0 && b != 0),
+    PTERON_BINARY(aten::kLogicalOr, ElementOp::kOr, kAll, a != 0 || b != 0),
     PTERON_BINARY(aten::kLogicalXor, 2, kAll, (a != 0) != (b != 0)),
     PTERON_KERNEL(aten::kRsubScalar, RunElementwise(call, {args.self, args.other, args.alpha},
                                                     RowsOf<3, Domain::kAll>(kSubtractFrom))),
@@ -249,6 +250,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList BinaryKernels() { return {kLinked<kKernels>}; }
+KernelList BinaryKernels() { return {kLinked<kBinaryKernels>}; }
 
 }  // namespace pteron::kernels

@@ -13,7 +13,7 @@
 namespace pteron::kernels {
 namespace {
 
-absl::Status Convert(Call& call, const Tensor& x) {
+absl::Status ConvertComplex(Call& call, const Tensor& x) {
   ComplexSteps steps(call);
   steps.StorePairs(steps.Pairs(x));
   return steps.Finish();
@@ -78,7 +78,7 @@ absl::Status Sum(Call& call, const Args<aten::Total>& args) {
   return steps.Finish();
 }
 
-absl::Status Multiply(Call& call, const Args<aten::MatrixProduct>& args) {
+absl::Status MultiplyComplex(Call& call, const Args<aten::MatrixProduct>& args) {
   const Shape& a = args.self.shape;
   const Shape& b = args.mat2.shape;
   const int rank = a.rank();
@@ -121,7 +121,7 @@ absl::Status PadWithZeros(Call& call, const Args<aten::ConstantPadNd>& args) {
   return Pad(call, aten::kConstantPadNd, args.self, args.pad);
 }
 
-absl::Status Fill(Call& call, Integers sizes, Scalar value) {
+absl::Status FillComplex(Call& call, Integers sizes, Scalar value) {
   ComplexSteps steps(call);
   steps.StorePairs(
       steps.Pairs(steps.Make(aten::kFull, {sizes, value}, DType::kFloat64, call.output().rank())));
@@ -145,9 +145,9 @@ absl::Status ViewAsReal(Call& call, const Tensor& x) {
   return steps.Finish();
 }
 
-constexpr Kernel kKernels[] = {
-    PTERON_KERNEL(aten::kToCopy, Convert(call, args.self)),
-    PTERON_KERNEL(aten::kToDimOrderCopy, Convert(call, args.self)),
+constexpr Kernel kComplexKernels[] = {
+    PTERON_KERNEL(aten::kToCopy, ConvertComplex(call, args.self)),
+    PTERON_KERNEL(aten::kToDimOrderCopy, ConvertComplex(call, args.self)),
     PTERON_KERNEL(aten::kViewAsRealCopy, ViewAsReal(call, args.self)),
     PTERON_KERNEL(aten::kConjPhysical, Map(call, args.self, [](Complex x) { return conj(x); })),
     PTERON_KERNEL(aten::kAbs, Map(call, args.self, [](Complex x) { return Complex(abs(x)); })),
@@ -161,10 +161,10 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kDiv, Combine(call, args, std::divides<>())),
     PTERON_KERNEL(aten::kDivScalar, Combine(call, args, std::divides<>())),
     PTERON_KERNEL(aten::kSum, Sum(call, args)),
-    PTERON_KERNEL(aten::kMm, Multiply(call, args)),
-    PTERON_KERNEL(aten::kBmm, Multiply(call, args)),
-    PTERON_KERNEL(aten::kFull, Fill(call, args.size, args.fill_value)),
-    PTERON_KERNEL(aten::kFullLike, Fill(call, args.self.shape, args.fill_value)),
+    PTERON_KERNEL(aten::kMm, MultiplyComplex(call, args)),
+    PTERON_KERNEL(aten::kBmm, MultiplyComplex(call, args)),
+    PTERON_KERNEL(aten::kFull, FillComplex(call, args.size, args.fill_value)),
+    PTERON_KERNEL(aten::kFullLike, FillComplex(call, args.self.shape, args.fill_value)),
     PTERON_KERNEL(aten::kSliceScatter, SliceScatter(call, args)),
     PTERON_KERNEL(aten::kConstantPadNd, PadWithZeros(call, args)),
     PTERON_KERNEL(aten::kReflectionPad1d,
@@ -181,12 +181,12 @@ constexpr Kernel kKernels[] = {
                   Pad(call, aten::kReplicationPad3d, args.self, args.padding)),
 };
 
-constexpr auto kParts = NamesOf(aten::kConstantPadNd, aten::kExpandCopy, aten::kFull,
-                                aten::kPermuteCopy, aten::kScalarTensor, aten::kSelectCopy,
-                                aten::kSliceScatter, aten::kSum, aten::kToCopy, aten::kZeros);
+constexpr auto kComplexParts = NamesOf(
+    aten::kConstantPadNd, aten::kExpandCopy, aten::kFull, aten::kPermuteCopy, aten::kScalarTensor,
+    aten::kSelectCopy, aten::kSliceScatter, aten::kSum, aten::kToCopy, aten::kZeros);
 
 }  // namespace
 
-KernelList ComplexForms() { return {kLinked<kKernels>, kParts}; }
+KernelList ComplexForms() { return {kLinked<kComplexKernels>, kComplexParts}; }
 
 }  // namespace pteron::kernels

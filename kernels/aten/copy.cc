@@ -168,7 +168,7 @@ absl::Status Require(Call& call, const Args<native::Require>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kCopyKernels[] = {
     PTERON_KERNEL(aten::kViewCopy, View(call, args)),
     PTERON_KERNEL(aten::kPermuteCopy, Permute(call, args)),
     PTERON_KERNEL(aten::kSliceCopy, Slice(call, args)),
@@ -182,6 +182,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList CopyKernels() { return {kLinked<kKernels>}; }
+KernelList CopyKernels() { return {kLinked<kCopyKernels>}; }
 
 }  // namespace pteron::kernels

@@ -40,7 +40,7 @@ absl::Status Arange(Call& call, double start, double end, double step) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kCreateKernels[] = {
     PTERON_KERNEL(aten::kFull, Fill(call, args.size, args.fill_value)),
     PTERON_KERNEL(aten::kFullLike, Fill(call, args.self.shape, args.fill_value)),
     PTERON_KERNEL(aten::kFillScalar, Fill(call, args.self.shape, args.value)),
@@ -57,10 +57,10 @@ constexpr Kernel kKernels[] = {
                   Arange(call, args.start.real(), args.end.real(), args.step.real())),
 };
 
-constexpr auto kParts = NamesOf(aten::kExpandCopy, aten::kPermuteCopy, aten::kToCopy);
+constexpr auto kCreateParts = NamesOf(aten::kExpandCopy, aten::kPermuteCopy, aten::kToCopy);
 
 }  // namespace
 
-KernelList CreateKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList CreateKernels() { return {kLinked<kCreateKernels>, kCreateParts}; }
 
 }  // namespace pteron::kernels

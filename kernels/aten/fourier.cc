@@ -181,16 +181,16 @@ absl::Status ComplexToReal(Call& call, const Args<aten::FftC2r>& args) {
   return steps.Finish();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kFourierKernels[] = {
     PTERON_KERNEL(aten::kFftR2c, RealToComplex(call, args)),
     PTERON_KERNEL(aten::kFftC2r, ComplexToReal(call, args)),
 };
 
-constexpr auto kParts = NamesOf(aten::kConstantPadNd, aten::kPermuteCopy, aten::kSelectCopy,
-                                aten::kSliceCopy, aten::kToCopy);
+constexpr auto kFourierParts = NamesOf(aten::kConstantPadNd, aten::kPermuteCopy, aten::kSelectCopy,
+                                       aten::kSliceCopy, aten::kToCopy);
 
 }  // namespace
 
-KernelList FourierKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList FourierKernels() { return {kLinked<kFourierKernels>, kFourierParts}; }
 
 }  // namespace pteron::kernels

@@ -137,8 +137,8 @@ absl::Status Gather(Call& call, const Args<aten::Gather>& args) {
 }
 
 template <typename T>
-void Combine(std::string_view reduction, DType dtype, std::byte* target, const std::byte* source,
-             int64_t count) {
+void CombineScattered(std::string_view reduction, DType dtype, std::byte* target,
+                      const std::byte* source, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const T a = LoadAs<T>(dtype, target, i);
     const T b = LoadAs<T>(dtype, source, i);
@@ -173,8 +173,9 @@ absl::Status Scatter(Call& call, const Args<native::Scatter>& args) {
   const int64_t slice = x.shape.Product(indices.rank(), x.rank());
   const int64_t size = x.element_size();
   const bool replaces = reduction == "none";
-  auto* combine = x.dtype == DType::kUInt64 ? Combine<uint64_t> : Combine<int64_t>;
-  if (IsFloating(x.dtype)) combine = Combine<double>;
+  auto* combine =
+      x.dtype == DType::kUInt64 ? CombineScattered<uint64_t> : CombineScattered<int64_t>;
+  if (IsFloating(x.dtype)) combine = CombineScattered<double>;
   ForEachPosition(walk, indices, to.inner, 0, indices.element_count(),
                   [&, targets = out.at(0), sources = updates.at(0)](int64_t i, int64_t position) {
                     std::byte* const target = targets + position * size;
@@ -188,7 +189,7 @@ absl::Status Scatter(Call& call, const Args<native::Scatter>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kIndexKernels[] = {
     PTERON_KERNEL(native::kFlatIndex, FlatIndex(call, args)),
     PTERON_KERNEL(aten::kIndexSelect, IndexSelect(call, args)),
     PTERON_KERNEL(aten::kGather, Gather(call, args)),
@@ -197,6 +198,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IndexKernels() { return {kLinked<kKernels>}; }
+KernelList IndexKernels() { return {kLinked<kIndexKernels>}; }
 
 }  // namespace pteron::kernels

@@ -16,7 +16,6 @@
 namespace pteron::kernels {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
 constexpr Integers kHeadsFirst = ops::kList<0, 1, 2, 3>;
 constexpr Integers kPositionsFirst = ops::kList<0, 2, 1, 3>;
 
@@ -95,7 +94,7 @@ struct Operand {
   void WidenRow(int64_t row, float* out) const {
     const int64_t depth = elements.shape[3];
     if (IsFloating(elements.dtype))
-      return CastElements(elements.dtype, elements.at(row * depth), kFloat, out, depth);
+      return CastElements(elements.dtype, elements.at(row * depth), DType::kFloat32, out, depth);
     const int8_t* const steps = elements.as<int8_t>() + row * depth;
     const int8_t zero = zero_points->as<int8_t>()[row];
     const float scale = scales->as<float>()[row];
@@ -107,8 +106,8 @@ struct Operand {
 // that of the whole context, so it does not grow from one token to the next.
 const Tensor& Widened(const Call& call, Steps& steps, const Operand& x, int dim, int64_t length) {
   const Shape& shape = x.elements.shape;
-  if (x.elements.dtype == kFloat) return x.elements;
-  const Tensor& wide = steps.Temporary(kFloat, shape);
+  if (x.elements.dtype == DType::kFloat32) return x.elements;
+  const Tensor& wide = steps.Temporary(DType::kFloat32, shape);
   if (!steps.running() || wide.element_count() == 0) return wide;
   const int64_t inner = shape.Product(dim + 1, 3);
   const int64_t used = length * inner;
@@ -163,10 +162,10 @@ absl::Status Attend(Call& call, const auto& args, const Operand& query, const Op
       .start = mask ? 0 : args.start_pos,
       .length = length,
       .after = args.is_causal ? 0 : -1};
-  if (call.output().dtype == kFloat) {
+  if (call.output().dtype == DType::kFloat32) {
     steps.Write(native::kWindowedAttention, attention);
   } else {
-    steps.Store(steps.Make(native::kWindowedAttention, attention, kFloat, 4));
+    steps.Store(steps.Make(native::kWindowedAttention, attention, DType::kFloat32, 4));
   }
   return steps.Finish();
 }
@@ -204,7 +203,7 @@ absl::Status DeltaRule(Call& call, const Args<llama::DeltaRule>& args) {
                                            .decay = &steps.Map(aten::kLog, {by_token(args.decay)}),
                                            .rate = &by_token(args.beta),
                                            .scale = 1};
-  const Tensor& result = steps.MakeAndWrite(native::kLinearAttention, rule, kFloat, 4, 1);
+  const Tensor& result = steps.MakeAndWrite(native::kLinearAttention, rule, DType::kFloat32, 4, 1);
   steps.Write(aten::kPermuteCopy, {result, kPositionsFirst});
   return steps.Finish();
 }
@@ -221,7 +220,7 @@ absl::Status Hadamard(Call& call, const Args<llama::FastHadamardTransform>& args
   call.ForRanges(x.element_count() / width, 8 * width, [&](int64_t begin, int64_t end, int slot) {
     auto* const row = call.thread_scratch<float>(slot);
     for (int64_t at = begin * width; at < end * width; at += width) {
-      CastElements(x.dtype, x.at(at), kFloat, row, width);
+      CastElements(x.dtype, x.at(at), DType::kFloat32, row, width);
       for (int64_t half = 1; half < width; half *= 2) {
         for (float* pair = row; pair < row + width; pair += 2 * half) {
           for (int64_t i = 0; i < half; ++i) {
@@ -232,13 +231,13 @@ absl::Status Hadamard(Call& call, const Args<llama::FastHadamardTransform>& args
         }
       }
       for (int64_t i = 0; i < width; ++i) row[i] *= scale;
-      CastElements(kFloat, row, x.dtype, call.output().at(at), width);
+      CastElements(DType::kFloat32, row, x.dtype, call.output().at(at), width);
     }
   });
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kLanguageKernels[] = {
     PTERON_KERNEL(llama::kUpdateCache, UpdateCache(call, args)),
     PTERON_KERNEL(llama::kUpdateCacheWithIndices, UpdateAtIndices(call, args)),
     PTERON_KERNEL(llama::kCustomSdpa, AttendToFloats(call, args, args.key, args.value)),
@@ -249,12 +248,12 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(llama::kFastHadamardTransform, Hadamard(call, args)),
 };
 
-constexpr auto kParts =
+constexpr auto kLanguageParts =
     NamesOf(aten::kLog, aten::kPermuteCopy, aten::kToCopy, native::kLinearAttention,
             native::kWindowedAttention, native::kWriteCache);
 
 }  // namespace
 
-KernelList LanguageKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList LanguageKernels() { return {kLinked<kLanguageKernels>, kLanguageParts}; }
 
 }  // namespace pteron::kernels

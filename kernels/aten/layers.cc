@@ -17,10 +17,8 @@
 namespace pteron::kernels {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
-
 const Tensor& Widened(Steps& steps, const Tensor& x) {
-  return IsFloating(x.dtype) && x.element_size() < 4 ? steps.Cast(x, kFloat) : x;
+  return IsFloating(x.dtype) && x.element_size() < 4 ? steps.Cast(x, DType::kFloat32) : x;
 }
 
 const Tensor& Product(Steps& steps, const Tensor& a, const Tensor& b, bool transposed = false) {
@@ -87,7 +85,7 @@ Shape PerAxis(std::span<const int64_t> list, int count, const Shape& otherwise) 
 }
 
 const Tensor& ChannelsLast(Steps& steps, const Tensor& x) {
-  return steps.Permute(steps.Cast(x, kFloat), ToChannelsLast(x.rank()));
+  return steps.Permute(steps.Cast(x, DType::kFloat32), ToChannelsLast(x.rank()));
 }
 
 void StoreChannelsFirst(Steps& steps, const Call& call, const Tensor& result) {
@@ -114,11 +112,11 @@ absl::Status Convolution(Call& call, const Args<aten::Convolution>& args) {
 
   Steps steps(call);
   const Tensor& x = ChannelsLast(steps, args.input);
-  const Tensor* bias = steps.Cast(args.bias, kFloat);
+  const Tensor* bias = steps.Cast(args.bias, DType::kFloat32);
 
   const int64_t taps = kernel.element_count();
-  const Tensor& grouped =
-      steps.View(steps.Cast(args.weight, kFloat), {groups, filter[0] / groups, filter[1], taps});
+  const Tensor& grouped = steps.View(steps.Cast(args.weight, DType::kFloat32),
+                                     {groups, filter[0] / groups, filter[1], taps});
   const auto convolve = [&]<typename S>(const ops::Operator<S>& op, const Tensor& weights) {
     Args<S> layer{.input = x,
                   .weights = weights,
@@ -128,7 +126,7 @@ absl::Status Convolution(Call& call, const Args<aten::Convolution>& args) {
                   .pads = pads,
                   .dilations = dilations};
     if constexpr (requires { layer.transposed; }) layer.transposed = transposed;
-    StoreChannelsFirst(steps, call, steps.Make(op, layer, kFloat, rank));
+    StoreChannelsFirst(steps, call, steps.Make(op, layer, DType::kFloat32, rank));
   };
   if (!transposed && groups > 1 && groups == filter[0] && filter[1] == 1) {
     convolve(native::kDepthwiseConvolution,
@@ -229,7 +227,7 @@ absl::Status AveragePool(Call& call, const Args<aten::AvgPool2d>& args) {
                                                                        .pads = pads,
                                                                        .dilations = Shape{1, 1},
                                                                        .ceil_mode = args.ceil_mode},
-                                                                      kFloat, 4),
+                                                                      DType::kFloat32, 4),
                                                            *args.divisor_override})
                             : steps.Make(native::kAveragePool,
                                          {.input = x,
@@ -239,7 +237,7 @@ absl::Status AveragePool(Call& call, const Args<aten::AvgPool2d>& args) {
                                           .dilations = Shape{1, 1},
                                           .ceil_mode = args.ceil_mode,
                                           .count_pads = args.count_include_pad},
-                                         kFloat, 4);
+                                         DType::kFloat32, 4);
   steps.Store(steps.View(steps.Permute(result, ToChannelsFirst(4)),
                          Resized(args.self.shape, result.shape[1], result.shape[2])));
   return steps.Finish();
@@ -323,7 +321,7 @@ absl::Status UpsampleBilinear(Call& call, const Tensor& x, Integers sizes,
   PTERON_REQUIRE(x.rank() == 4 && (sizes.size() == 2 || (!kAntialias && scales.size() == 2)),
                  "it takes images, and two sizes or two scales");
   Steps steps(call);
-  const Tensor* result = &steps.Cast(x, kFloat);
+  const Tensor* result = &steps.Cast(x, DType::kFloat32);
   for (const int axis : {1, 0}) {
     const auto input = static_cast<double>(x.shape[2 + axis]);
     double scale = kAntialias || sizes.size() != 2 ? scales[axis] : 0;
@@ -334,7 +332,7 @@ absl::Status UpsampleBilinear(Call& call, const Tensor& x, Integers sizes,
 
     if (kAntialias && corners && input > 1 && size > 1) scale = (size - 1) / (input - 1);
     const Tensor& factor =
-        steps.Make(aten::kScalarTensor, {scale > 0 ? scale : size / input}, kFloat, 0);
+        steps.Make(aten::kScalarTensor, {scale > 0 ? scale : size / input}, DType::kFloat32, 0);
     result = &steps.Make(native::kResize,
                          {.input = *result,
                           .dim = 2 + axis,
@@ -344,7 +342,7 @@ absl::Status UpsampleBilinear(Call& call, const Tensor& x, Integers sizes,
                           .coordinates = corners && !kAntialias ? "align_corners" : "half_pixel",
                           .exclude_outside = kAntialias,
                           .antialias = kAntialias},
-                         kFloat, 4);
+                         DType::kFloat32, 4);
   }
   steps.Store(kAntialias && !IsFloating(call.output().dtype) ? steps.Map(aten::kRound, {*result})
                                                              : *result);
@@ -359,15 +357,15 @@ absl::Status GridSample(Call& call, const Args<aten::GridSampler2d>& args) {
   StoreChannelsFirst(steps, call,
                      steps.Make(native::kGridSample,
                                 {.input = ChannelsLast(steps, args.input),
-                                 .grid = steps.Cast(args.grid, kFloat),
+                                 .grid = steps.Cast(args.grid, DType::kFloat32),
                                  .mode = mode,
                                  .padding = args.padding_mode,
                                  .align_corners = args.align_corners},
-                                kFloat, 4));
+                                DType::kFloat32, 4));
   return steps.Finish();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kLayerKernels[] = {
     PTERON_KERNEL(aten::kMm, Multiply(call, args)),
     PTERON_KERNEL(aten::kBmm, Multiply(call, args)),
     PTERON_KERNEL(aten::kAddmm, MultiplyAndAdd(call, args)),
@@ -391,7 +389,7 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kGridSampler2d, GridSample(call, args)),
 };
 
-constexpr auto kParts = NamesOf(
+constexpr auto kLayerParts = NamesOf(
     aten::kAdd, aten::kConvolution, aten::kDivScalar, aten::kGather, aten::kMul, aten::kMulScalar,
     aten::kNarrowCopy, aten::kPermuteCopy, aten::kRound, aten::kScalarTensor, aten::kSigmoid,
     aten::kSum, aten::kToCopy, aten::kZeros, native::kAveragePool, native::kConvolution,
@@ -400,6 +398,6 @@ constexpr auto kParts = NamesOf(
 
 }  // namespace
 
-KernelList LayerKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList LayerKernels() { return {kLinked<kLayerKernels>, kLayerParts}; }
 
 }  // namespace pteron::kernels

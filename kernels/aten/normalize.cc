@@ -142,7 +142,7 @@ absl::Status LayerNorm(Call& call, const Args<native::LayerNorm>& args) {
   });
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kNormalizeKernels[] = {
     PTERON_KERNEL(aten::kSoftmax, Softmax<false>(call, args)),
     PTERON_KERNEL(aten::kLogSoftmax, Softmax<true>(call, args)),
     PTERON_KERNEL(native::kLayerNorm, LayerNorm(call, args)),
@@ -150,6 +150,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList NormalizeKernels() { return {kLinked<kKernels>}; }
+KernelList NormalizeKernels() { return {kLinked<kNormalizeKernels>}; }
 
 }  // namespace pteron::kernels

@@ -17,8 +17,6 @@
 namespace pteron::kernels {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
-
 // The scale and the zero point are scalars, or broadcast.
 absl::Status Quantize(Call& call, const auto& args) {
   const auto row = [&]<typename T>(const T* const* in, T* out, int64_t count) {
@@ -49,9 +47,10 @@ absl::Status Along(Call& call, const auto& op, const auto& args, const Tensor* z
   Shape along = channel_axis ? Shape::Filled(x.rank(), 1) : x.shape;
   along[axis] = channel_axis ? x.shape[axis] : 1;
   Steps steps(call);
-  const Tensor& scales = steps.View(steps.Cast(args.scales, kFloat), along);
-  const Tensor& zeros = zero_points != nullptr ? steps.View(*zero_points, along)
-                                               : steps.Make(aten::kScalarTensor, {0}, kFloat, 0);
+  const Tensor& scales = steps.View(steps.Cast(args.scales, DType::kFloat32), along);
+  const Tensor& zeros = zero_points != nullptr
+                            ? steps.View(*zero_points, along)
+                            : steps.Make(aten::kScalarTensor, {0}, DType::kFloat32, 0);
   steps.Write(op, {.input = x,
                    .scale = scales,
                    .zero_point = zeros,
@@ -71,7 +70,7 @@ absl::Status Add(Call& call, const Args<quantized::Add>& args) {
                        .quant_min = 0,
                        .quant_max = 0,
                        .dtype = 0},
-                      kFloat, x.rank());
+                      DType::kFloat32, x.rank());
   };
   const Tensor& sum = steps.Map(aten::kAdd, {real(args.a, args.a_scale, args.a_zero_point),
                                              real(args.b, args.b_scale, args.b_zero_point)});
@@ -132,7 +131,7 @@ absl::Status RoundToGrid(Call& call, const Args<native::RoundToGrid>& args) {
 
 absl::Status RoundToOwnGrid(Call& call, const Args<native::RoundToOwnGrid>& args) {
   const Tensor& x = args.input;
-  if (call.planning()) return call.Declare(kFloat, x.shape);
+  if (call.planning()) return call.Declare(DType::kFloat32, x.shape);
   const int64_t length = x.shape.Product(
       x.rank() - static_cast<int>(std::clamp<int64_t>(args.inner_rank, 0, x.rank())), x.rank());
   call.ForRanges(x.element_count() / length, 2 * length, [&](int64_t begin, int64_t end, int) {
@@ -172,16 +171,17 @@ const Tensor& ScaleRows(Steps& steps, const Tensor& rows, const Tensor& scales,
                         const Tensor* zeros) {
   const int64_t groups = scales.rank() == 2 ? std::max<int64_t>(scales.shape[1], 1) : 1;
   const int64_t length = CeilDiv(rows.shape[1], groups);
-  const Tensor* values = &steps.Cast(rows, kFloat);
+  const Tensor* values = &steps.Cast(rows, DType::kFloat32);
   values = &steps.Make(aten::kConstantPadNd, {*values, Shape{0, groups * length - rows.shape[1]}},
-                       kFloat, 2);
+                       DType::kFloat32, 2);
   values = &steps.View(*values, {rows.shape[0], groups, length});
   const Shape along = {rows.shape[0], groups, 1};
   if (zeros != nullptr) values = &steps.Map(aten::kSub, {*values, steps.View(*zeros, along)});
   values = &steps.View(steps.Map(aten::kMul, {*values, steps.View(scales, along)}),
                        {rows.shape[0], groups * length});
   return steps.Make(aten::kNarrowCopy,
-                    {.self = *values, .dim = 1, .start = 0, .length = rows.shape[1]}, kFloat, 2);
+                    {.self = *values, .dim = 1, .start = 0, .length = rows.shape[1]},
+                    DType::kFloat32, 2);
 }
 
 template <int kBits>
@@ -216,17 +216,18 @@ absl::Status MixedProduct(Call& call, const auto& args) {
   Steps steps(call);
   const Tensor& weights =
       ScaleRows(steps, args.weight, args.weight_scales, args.weight_zero_points);
-  steps.Store(steps.Make(
-      native::kMatmul,
-      {.left = steps.Cast(args.input, kFloat), .right = weights, .transposed = kTransposed}, kFloat,
-      2));
+  steps.Store(steps.Make(native::kMatmul,
+                         {.left = steps.Cast(args.input, DType::kFloat32),
+                          .right = weights,
+                          .transposed = kTransposed},
+                         DType::kFloat32, 2));
   return steps.Finish();
 }
 
 constexpr auto& kQuantize = quantized::kQuantizePerTensorByTensors;
 constexpr auto& kDequantize = quantized::kDequantizePerTensorByTensors;
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kQuantizeKernels[] = {
     PTERON_KERNEL(quantized::kQuantizePerTensor, Quantize(call, args)),
     PTERON_KERNEL(quantized::kQuantizePerTensorByTensors, Quantize(call, args)),
     PTERON_KERNEL(quantized::kDequantizePerTensor,
@@ -259,7 +260,7 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(native::kUnpackBits, UnpackBits(call, args)),
 };
 
-constexpr auto kParts = NamesOf(
+constexpr auto kQuantizeParts = NamesOf(
     aten::kAdd, aten::kConstantPadNd, aten::kIndexSelect, aten::kMul, aten::kNarrowCopy,
     aten::kPermuteCopy, aten::kScalarTensor, aten::kSub, aten::kToCopy, native::kMatmul,
     native::kUnpackBits, quantized::kDequantizePerTensor, quantized::kDequantizePerTensorByTensors,
@@ -267,6 +268,6 @@ constexpr auto kParts = NamesOf(
 
 }  // namespace
 
-KernelList QuantizeKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList QuantizeKernels() { return {kLinked<kQuantizeKernels>, kQuantizeParts}; }
 
 }  // namespace pteron::kernels

@@ -109,7 +109,7 @@ absl::Status ChooseClasses(Call& call, const Args<native::ChooseClasses>& args) 
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kRandomKernels[] = {
     PTERON_KERNEL(aten::kRand, Noise(call, {.size = args.size, .normal = false})),
     PTERON_KERNEL(aten::kRandn, Noise(call, {.size = args.size, .normal = true})),
     PTERON_KERNEL(aten::kNativeDropout, Dropout(call, args)),
@@ -119,6 +119,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList RandomKernels() { return {kLinked<kKernels>}; }
+KernelList RandomKernels() { return {kLinked<kRandomKernels>}; }
 
 }  // namespace pteron::kernels

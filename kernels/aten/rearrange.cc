@@ -402,7 +402,7 @@ absl::Status ViewAsReal(Call& /*call*/, const Args<aten::Alias>& args) {
   return Invalid("it takes complex numbers, not ", args.self.dtype);
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kRearrangeKernels[] = {
     PTERON_KERNEL(aten::kAliasCopy, Clone(call, args.self)),
     PTERON_KERNEL(aten::kClone, Clone(call, args.self)),
     PTERON_KERNEL(aten::kDetachCopy, Clone(call, args.self)),
@@ -448,10 +448,10 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kTril, LowerTriangle(call, args)),
 };
 
-constexpr auto kParts = NamesOf(aten::kIndexSelect, aten::kPermuteCopy, aten::kToCopy);
+constexpr auto kRearrangeParts = NamesOf(aten::kIndexSelect, aten::kPermuteCopy, aten::kToCopy);
 
 }  // namespace
 
-KernelList RearrangeKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList RearrangeKernels() { return {kLinked<kRearrangeKernels>, kRearrangeParts}; }
 
 }  // namespace pteron::kernels

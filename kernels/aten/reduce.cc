@@ -207,7 +207,7 @@ absl::Status Accumulate(Call& call, const Args<aten::Accumulation>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kReduceKernels[] = {
     PTERON_KERNEL(aten::kSum, Reduce<Op::kSum>(call, args.self, args.dim, args.keepdim)),
     PTERON_KERNEL(aten::kMean, Reduce<Op::kMean>(call, args.self, args.dim, args.keepdim)),
     PTERON_KERNEL(aten::kProdDim,
@@ -220,6 +220,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList ReduceKernels() { return {kLinked<kKernels>}; }
+KernelList ReduceKernels() { return {kLinked<kReduceKernels>}; }
 
 }  // namespace pteron::kernels

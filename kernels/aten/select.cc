@@ -210,7 +210,7 @@ absl::Status NonMaxSuppression(Call& call, const Args<native::NonMaxSuppression>
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kSelectKernels[] = {
     PTERON_KERNEL(aten::kArgmax, ArgExtreme<true>(call, args)),
     PTERON_KERNEL(aten::kArgmin, ArgExtreme<false>(call, args)),
     PTERON_KERNEL(aten::kTopk, TopK(call, args)),
@@ -220,6 +220,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList SelectKernels() { return {kLinked<kKernels>}; }
+KernelList SelectKernels() { return {kLinked<kSelectKernels>}; }
 
 }  // namespace pteron::kernels

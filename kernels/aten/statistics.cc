@@ -284,7 +284,7 @@ absl::Status Determinant(Call& call, const Args<aten::LinalgDet>& args) {
   return steps.Finish();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kStatisticsKernels[] = {
     PTERON_KERNEL(aten::kMax, ReduceAll(call, aten::kAmax, args.self, Shape{0})),
     PTERON_KERNEL(aten::kMin, ReduceAll(call, aten::kAmin, args.self, Shape{0})),
     PTERON_KERNEL(aten::kMeanAll, ReduceAll(call, aten::kMean, args.self, Shape{0})),
@@ -307,13 +307,13 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kPdistForward, PairDistances(call, args)),
 };
 
-constexpr auto kParts =
+constexpr auto kStatisticsParts =
     NamesOf(aten::kAdd, aten::kAddScalar, aten::kAmax, aten::kAmin, aten::kArgmax, aten::kArgmin,
             aten::kDivScalar, aten::kMean, aten::kMul, aten::kPermuteCopy, aten::kProdDim,
             aten::kRsqrt, aten::kSub, aten::kSum, aten::kToCopy);
 
 }  // namespace
 
-KernelList StatisticsKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList StatisticsKernels() { return {kLinked<kStatisticsKernels>, kStatisticsParts}; }
 
 }  // namespace pteron::kernels

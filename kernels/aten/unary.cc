@@ -12,7 +12,7 @@ namespace pteron::kernels {
 namespace {
 
 using Kind = Activation::Kind;
-using Op = simd::ElementOp;
+using simd::ElementOp;
 
 double PlainActivation(Kind kind, double alpha, double beta, double x) {
   const auto clamp = [](double value, double low, double high) {
@@ -97,7 +97,8 @@ absl::Status Logit(Call& call, const Args<aten::Logit>& args) {
 
 absl::Status Invert(Call& call, const Tensor& x) {
   if (x.dtype == DType::kBool)
-    return RunElementwise(call, {x}, RowsOf<Op::kNot, Domain::kAll>([](auto a) { return a == 0; }));
+    return RunElementwise(call, {x},
+                          RowsOf<ElementOp::kNot, Domain::kAll>([](auto a) { return a == 0; }));
   return RunElementwise(call, {x}, RowsOf<1, Domain::kIntegers>([](auto a) { return ~a; }));
 }
 
@@ -133,25 +134,25 @@ T Sign(T x) {
 #define PTERON_LIBM(op, how, name) \
   PTERON_UNARY(op, how, kFloats, [](auto x) { return std::name(x); })
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kUnaryKernels[] = {
     PTERON_KERNEL(native::kActivate, AnyActivation(call, args)),
     PTERON_KERNEL(aten::kToCopy, Convert(call, args.self)),
-    PTERON_UNARY(aten::kAbs, Op::kAbs, kAll, [](auto x) { return Magnitude(x); }),
-    PTERON_UNARY(aten::kNeg, Op::kNeg, kAll, [](auto x) { return -Wrapping(x); }),
+    PTERON_UNARY(aten::kAbs, ElementOp::kAbs, kAll, [](auto x) { return Magnitude(x); }),
+    PTERON_UNARY(aten::kNeg, ElementOp::kNeg, kAll, [](auto x) { return -Wrapping(x); }),
     PTERON_UNARY(aten::kSign, 1, kAll, [](auto x) { return Sign(x); }),
-    PTERON_UNARY(aten::kLogicalNot, Op::kNot, kAll, [](auto x) { return x == 0; }),
-    PTERON_UNARY(aten::kReciprocal, Op::kReciprocal, kFloats, [](auto x) { return 1 / x; }),
-    PTERON_UNARY(aten::kRsqrt, Op::kRsqrt, kFloats, [](auto x) { return 1 / std::sqrt(x); }),
+    PTERON_UNARY(aten::kLogicalNot, ElementOp::kNot, kAll, [](auto x) { return x == 0; }),
+    PTERON_UNARY(aten::kReciprocal, ElementOp::kReciprocal, kFloats, [](auto x) { return 1 / x; }),
+    PTERON_UNARY(aten::kRsqrt, ElementOp::kRsqrt, kFloats, [](auto x) { return 1 / std::sqrt(x); }),
     PTERON_UNARY(
         aten::kRelu, 1, kAll, []<typename T>(T x) { return x <= T{0} ? T{0} : x; },
         [](const float* const* in, float* out, int64_t count) {
           simd::Activate(Activation::Relu(), in[0], out, count);
           return true;
         }),
-    PTERON_UNARY(aten::kRound, Op::kRound, kAll, PTERON_WHOLE(nearbyint)),
-    PTERON_UNARY(aten::kCeil, Op::kCeil, kAll, PTERON_WHOLE(ceil)),
-    PTERON_UNARY(aten::kFloor, Op::kFloor, kAll, PTERON_WHOLE(floor)),
-    PTERON_UNARY(aten::kTrunc, Op::kTrunc, kAll, PTERON_WHOLE(trunc)),
+    PTERON_UNARY(aten::kRound, ElementOp::kRound, kAll, PTERON_WHOLE(nearbyint)),
+    PTERON_UNARY(aten::kCeil, ElementOp::kCeil, kAll, PTERON_WHOLE(ceil)),
+    PTERON_UNARY(aten::kFloor, ElementOp::kFloor, kAll, PTERON_WHOLE(floor)),
+    PTERON_UNARY(aten::kTrunc, ElementOp::kTrunc, kAll, PTERON_WHOLE(trunc)),
     PTERON_KERNEL(aten::kSigmoid, Activate(call, args.self, Kind::kSigmoid)),
     PTERON_KERNEL(aten::kTanh, Activate(call, args.self, Kind::kTanh)),
     PTERON_KERNEL(aten::kLeakyRelu,
@@ -161,36 +162,36 @@ constexpr Kernel kKernels[] = {
     PTERON_KERNEL(aten::kLogit, Logit(call, args)),
     PTERON_KERNEL(aten::kBitwiseNot, Invert(call, args.self)),
     PTERON_KERNEL(aten::kToDimOrderCopy, Convert(call, args.self)),
-    PTERON_LIBM(aten::kExp, Op::kExp, exp),
-    PTERON_LIBM(aten::kErf, Op::kErf, erf),
-    PTERON_LIBM(aten::kSqrt, Op::kSqrt, sqrt),
-    PTERON_LIBM(aten::kAcos, Op::kAcos, acos),
+    PTERON_LIBM(aten::kExp, ElementOp::kExp, exp),
+    PTERON_LIBM(aten::kErf, ElementOp::kErf, erf),
+    PTERON_LIBM(aten::kSqrt, ElementOp::kSqrt, sqrt),
+    PTERON_LIBM(aten::kAcos, ElementOp::kAcos, acos),
     PTERON_LIBM(aten::kAcosh, 1, acosh),
-    PTERON_LIBM(aten::kAsin, Op::kAsin, asin),
+    PTERON_LIBM(aten::kAsin, ElementOp::kAsin, asin),
     PTERON_LIBM(aten::kAsinh, 1, asinh),
-    PTERON_LIBM(aten::kAtan, Op::kAtan, atan),
+    PTERON_LIBM(aten::kAtan, ElementOp::kAtan, atan),
     PTERON_LIBM(aten::kAtanh, 1, atanh),
-    PTERON_LIBM(aten::kCos, Op::kCos, cos),
+    PTERON_LIBM(aten::kCos, ElementOp::kCos, cos),
     PTERON_LIBM(aten::kCosh, 1, cosh),
-    PTERON_LIBM(aten::kExpm1, Op::kExpm1, expm1),
+    PTERON_LIBM(aten::kExpm1, ElementOp::kExpm1, expm1),
     PTERON_LIBM(aten::kIsinf, 1, isinf),
     PTERON_UNARY(
         aten::kIsnan, 1, kFloats, [](auto x) { return std::isnan(x); },
         [](const float* const* in, float* out, int64_t count) {
-          simd::Binary(Op::kUnequal, in[0], in[0], out, count);
+          simd::Binary(ElementOp::kUnequal, in[0], in[0], out, count);
           return true;
         }),
-    PTERON_LIBM(aten::kLog, Op::kLog, log),
-    PTERON_LIBM(aten::kLog10, Op::kLog10, log10),
-    PTERON_LIBM(aten::kLog1p, Op::kLog1p, log1p),
-    PTERON_LIBM(aten::kLog2, Op::kLog2, log2),
-    PTERON_LIBM(aten::kSin, Op::kSin, sin),
+    PTERON_LIBM(aten::kLog, ElementOp::kLog, log),
+    PTERON_LIBM(aten::kLog10, ElementOp::kLog10, log10),
+    PTERON_LIBM(aten::kLog1p, ElementOp::kLog1p, log1p),
+    PTERON_LIBM(aten::kLog2, ElementOp::kLog2, log2),
+    PTERON_LIBM(aten::kSin, ElementOp::kSin, sin),
     PTERON_LIBM(aten::kSinh, 1, sinh),
     PTERON_LIBM(aten::kTan, 1, tan),
 };
 
 }  // namespace
 
-KernelList UnaryKernels() { return {kLinked<kKernels>}; }
+KernelList UnaryKernels() { return {kLinked<kUnaryKernels>}; }
 
 }  // namespace pteron::kernels

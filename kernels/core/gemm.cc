@@ -14,7 +14,7 @@ constexpr int64_t kFewestRows = 4 * kTileRows;
 constexpr double kLeastWorkPerTask = 300e3;
 // Fetching a weight costs about as much as using it for this many rows.
 constexpr int64_t kRowsPerFetch = 8;
-constexpr int64_t kTasksPerThread = 8;
+constexpr int64_t kBlocksPerThread = 8;
 
 // The weights that a core's own cache holds.
 int64_t CachedWeights() {
@@ -61,7 +61,7 @@ void ForEachGemmTask(const Call& call, const GemmShape& shape,
   const int64_t threads = call.thread_count();
   const auto wanted = static_cast<int64_t>(
       std::clamp(work / kLeastWorkPerTask, 1.0,
-                 static_cast<double>(threads == 1 ? 1 : threads * kTasksPerThread)));
+                 static_cast<double>(threads == 1 ? 1 : threads * kBlocksPerThread)));
   const int64_t per_batch = CeilDiv(wanted, shape.batches);
   const int64_t strips = CeilDiv(shape.columns, kStripColumns);
   const int64_t most_row_blocks = std::max<int64_t>(shape.rows / kFewestRows, 1);

@@ -13,7 +13,7 @@ namespace {
 
 // Every supported CPU has vectors of this size, so nothing is chosen at run time.
 using Four = uint32_t __attribute__((vector_size(16)));
-constexpr int64_t kSize = sizeof(uint32_t);
+constexpr int64_t kElementBytes = sizeof(uint32_t);
 
 Four Low(Four a, Four b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); }
 Four High(Four a, Four b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); }
@@ -26,18 +26,18 @@ void TransposeRows(const std::byte* source, int64_t source_stride, int64_t colum
   for (; c + 4 <= columns; c += 4) {
     Four in[4] = {};
     for (int r = 0; r < kRows; ++r)
-      std::memcpy(&in[r], source + r * source_stride + c * kSize, sizeof(Four));
+      std::memcpy(&in[r], source + r * source_stride + c * kElementBytes, sizeof(Four));
     const Four mixed[4] = {Low(in[0], in[2]), Low(in[1], in[3]), High(in[0], in[2]),
                            High(in[1], in[3])};
     const Four out[4] = {Low(mixed[0], mixed[1]), High(mixed[0], mixed[1]), Low(mixed[2], mixed[3]),
                          High(mixed[2], mixed[3])};
     for (int i = 0; i < 4; ++i)
-      std::memcpy(target + (c + i) * target_stride, &out[i], kRows * kSize);
+      std::memcpy(target + (c + i) * target_stride, &out[i], kRows * kElementBytes);
   }
   for (; c < columns; ++c) {
     for (int r = 0; r < kRows; ++r)
-      std::memcpy(target + c * target_stride + r * kSize, source + r * source_stride + c * kSize,
-                  kSize);
+      std::memcpy(target + c * target_stride + r * kElementBytes,
+                  source + r * source_stride + c * kElementBytes, kElementBytes);
   }
 }
 
@@ -144,9 +144,9 @@ void Transpose32(const void* source, int64_t source_stride, int64_t rows, int64_
                            : rest == 3 ? TransposeRows<3>
                            : rest == 2 ? TransposeRows<2>
                                        : TransposeRows<1>;
-    transpose(static_cast<const std::byte*>(source) + r * source_stride * kSize,
-              source_stride * kSize, columns, static_cast<std::byte*>(target) + r * kSize,
-              target_stride * kSize);
+    transpose(static_cast<const std::byte*>(source) + r * source_stride * kElementBytes,
+              source_stride * kElementBytes, columns,
+              static_cast<std::byte*>(target) + r * kElementBytes, target_stride * kElementBytes);
   }
 }
 

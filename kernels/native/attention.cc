@@ -192,18 +192,18 @@ absl::Status MaskedAttention(Call& call, const Args<native::MaskedAttention>& ar
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kAttentionKernels[] = {
     PTERON_KERNEL(native::kAttention, Attention(call, args)),
     PTERON_KERNEL(native::kMaskedAttention, MaskedAttention(call, args)),
     PTERON_KERNEL(native::kWindowedAttention, WindowedAttention(call, args))};
 
 // For the masks of score_edits.h.
-constexpr auto kParts = std::apply(
+constexpr auto kAttentionParts = std::apply(
     [](const auto*... steps) { return NamesOf(aten::kPermuteCopy, aten::kSliceCopy, *steps...); },
     std::to_array(native::kMaskOperators));
 
 }  // namespace
 
-KernelList AttentionKernels() { return {kLinked<kKernels>, kParts}; }
+KernelList AttentionKernels() { return {kLinked<kAttentionKernels>, kAttentionParts}; }
 
 }  // namespace pteron::kernels

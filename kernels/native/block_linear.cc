@@ -188,7 +188,7 @@ absl::Status GatedBlockLinear(Call& call, const Args<native::GatedBlockLinear>& 
                      });
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kBlockLinearKernels[] = {
     PTERON_KERNEL(native::kQuantizeBlocks, QuantizeBlocks(call, args)),
     PTERON_KERNEL(native::kNormalizeBlocks, NormalizeBlocks(call, args)),
     PTERON_KERNEL(native::kBlockLinear, BlockLinear(call, args)),
@@ -197,6 +197,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList BlockLinearKernels() { return {kLinked<kKernels>}; }
+KernelList BlockLinearKernels() { return {kLinked<kBlockLinearKernels>}; }
 
 }  // namespace pteron::kernels

@@ -132,10 +132,10 @@ absl::Status Chain(Call& call, const Args<native::Chain>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kChain, Chain(call, args))};
+constexpr Kernel kChainKernels[] = {PTERON_KERNEL(native::kChain, Chain(call, args))};
 
 }  // namespace
 
-KernelList ChainKernels() { return {kLinked<kKernels>}; }
+KernelList ChainKernels() { return {kLinked<kChainKernels>}; }
 
 }  // namespace pteron::kernels

@@ -210,10 +210,11 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kConvolution, Convolution(call, args))};
+constexpr Kernel kConvolutionKernels[] = {
+    PTERON_KERNEL(native::kConvolution, Convolution(call, args))};
 
 }  // namespace
 
-KernelList ConvolutionKernels() { return {kLinked<kKernels>}; }
+KernelList ConvolutionKernels() { return {kLinked<kConvolutionKernels>}; }
 
 }  // namespace pteron::kernels

@@ -106,7 +106,7 @@ absl::Status GridSample(Call& call, const Args<native::GridSample>& args, bool i
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kGridSampleKernels[] = {
     PTERON_KERNEL(native::kGridSample, GridSample(call, args, false)),
     PTERON_KERNEL(native::kSamplePixels, GridSample(call,
                                                     {.input = args.input,
@@ -119,6 +119,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList GridSampleKernels() { return {kLinked<kKernels>}; }
+KernelList GridSampleKernels() { return {kLinked<kGridSampleKernels>}; }
 
 }  // namespace pteron::kernels

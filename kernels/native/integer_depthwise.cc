@@ -131,12 +131,12 @@ absl::Status IntegerDepthwise(Call& call, const Args<native::IntegerDepthwise>& 
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kIntegerDepthwiseKernels[] = {
     PTERON_KERNEL(native::kIntegerDepthwise, IntegerDepthwise(call, args)),
 };
 
 }  // namespace
 
-KernelList IntegerDepthwiseKernels() { return {kLinked<kKernels>}; }
+KernelList IntegerDepthwiseKernels() { return {kLinked<kIntegerDepthwiseKernels>}; }
 
 }  // namespace pteron::kernels

@@ -213,7 +213,7 @@ absl::Status IntegerBinary(Call& call, const Args<native::IntegerBinary>& args) 
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kIntegerElementKernels[] = {
     PTERON_KERNEL(native::kQuantize, Quantize(call, args)),
     PTERON_KERNEL(native::kDequantize, Dequantize(call, args)),
     PTERON_KERNEL(native::kChooseGrid, ChooseGrid(call, args)),
@@ -223,6 +223,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerElementKernels() { return {kLinked<kKernels>}; }
+KernelList IntegerElementKernels() { return {kLinked<kIntegerElementKernels>}; }
 
 }  // namespace pteron::kernels

@@ -14,7 +14,7 @@ namespace {
 using simd::ByteGrid;
 using simd::ByteWindows;
 
-struct PoolBlock {
+struct BytePoolBlock {
   const Window& window;
   int64_t first_pixel;
   ByteWindows rows;
@@ -22,8 +22,9 @@ struct PoolBlock {
   uint8_t* out;
 };
 
-absl::Status Pool(Call& call, const Args<native::Pool>& args, bool needs_sums,
-                  int32_t padding_value, absl::FunctionRef<void(const PoolBlock&)> combine) {
+absl::Status PoolBytes(Call& call, const Args<native::Pool>& args, bool needs_sums,
+                       int32_t padding_value,
+                       absl::FunctionRef<void(const BytePoolBlock&)> combine) {
   PTERON_ASSIGN_OR_RETURN(
       const Window window,
       Window::Of(args, args.ceil_mode ? Window::Mode::kCeil : Window::Mode::kFloor));
@@ -58,25 +59,27 @@ absl::Status Pool(Call& call, const Args<native::Pool>& args, bool needs_sums,
 }
 
 absl::Status MaxPool(Call& call, const Args<native::IntegerMaxPool>& args) {
-  return Pool(call, PoolArgumentsOf(args), false, 0,
-              [](const PoolBlock& block) { simd::MaxOfWindows(block.rows, block.out); });
+  return PoolBytes(call, PoolArgumentsOf(args), false, 0,
+                   [](const BytePoolBlock& block) { simd::MaxOfWindows(block.rows, block.out); });
 }
 
 absl::Status AveragePool(Call& call, const Args<native::IntegerAveragePool>& args) {
   PTERON_RETURN_IF_ERROR(CheckSingleGrid(&args.input_grid));
   PTERON_RETURN_IF_ERROR(CheckSingleGrid(&args.output_grid));
   const ByteGrid from = call.planning() ? ByteGrid() : ByteGridOf(args.input_grid);
-  return Pool(call, PoolArgumentsOf(args), true, from.zero_point, [&](const PoolBlock& block) {
-    const ByteGrid to = ByteGridOf(args.output_grid);
-    simd::SumOfWindows(block.rows, from.zero_point, block.sums);
-    float* sum = block.sums;
-    for (int64_t i = 0; i < block.rows.pixels; ++i) {
-      const int64_t taps = CountTaps(block.window, block.first_pixel + i, args.count_pads);
-      const float steps = from.scale / to.scale / static_cast<float>(std::max<int64_t>(taps, 1));
-      for (int64_t c = 0; c < block.rows.channels; ++c) *sum++ *= steps;
-    }
-    simd::QuantizeRow(block.sums, {1, to.zero_point}, {}, block.out, sum - block.sums);
-  });
+  return PoolBytes(
+      call, PoolArgumentsOf(args), true, from.zero_point, [&](const BytePoolBlock& block) {
+        const ByteGrid to = ByteGridOf(args.output_grid);
+        simd::SumOfWindows(block.rows, from.zero_point, block.sums);
+        float* sum = block.sums;
+        for (int64_t i = 0; i < block.rows.pixels; ++i) {
+          const int64_t taps = CountTaps(block.window, block.first_pixel + i, args.count_pads);
+          const float steps =
+              from.scale / to.scale / static_cast<float>(std::max<int64_t>(taps, 1));
+          for (int64_t c = 0; c < block.rows.channels; ++c) *sum++ *= steps;
+        }
+        simd::QuantizeRow(block.sums, {1, to.zero_point}, {}, block.out, sum - block.sums);
+      });
 }
 
 // A mean takes this many columns at a time, and this many rows of them, which fit the nearest
@@ -137,7 +140,7 @@ absl::Status Mean(Call& call, const Args<native::IntegerMean>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kIntegerPoolKernels[] = {
     PTERON_KERNEL(native::kIntegerMaxPool, MaxPool(call, args)),
     PTERON_KERNEL(native::kIntegerAveragePool, AveragePool(call, args)),
     PTERON_KERNEL(native::kIntegerMean, Mean(call, args)),
@@ -145,6 +148,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList IntegerPoolKernels() { return {kLinked<kKernels>}; }
+KernelList IntegerPoolKernels() { return {kLinked<kIntegerPoolKernels>}; }
 
 }  // namespace pteron::kernels

@@ -14,10 +14,10 @@ namespace {
 constexpr int64_t kWordBytes = 4;
 constexpr int64_t kCopiedBytesPerTask = 32768;
 // With fewer channels, copying a window costs less than following a pointer to each of its pixels.
-constexpr int64_t kFewestChannelsForTaps = 16;
+constexpr int64_t kFewestBytesForTaps = 16;
 
 // How the rows of the product are found.
-enum class Rows {
+enum class ByteRows {
   kInPlace,
   kTaps,      // through a table, with an entry for each pixel of the window
   kGathered,  // copied out of either of those, whose runs are not whole words
@@ -25,10 +25,11 @@ enum class Rows {
 };
 
 // Either operator as a product for each group, with a row for each output pixel.
-class Product {
+class ByteProduct {
  public:
   // Without a window, each row of the input makes one of the result.
-  Product(const IntegerProduct& product, const Tensor& input, const Window* window, int64_t groups)
+  ByteProduct(const IntegerProduct& product, const Tensor& input, const Window* window,
+              int64_t groups)
       : product_(product),
         input_(input),
         window_(window),
@@ -39,12 +40,12 @@ class Product {
         row_count_(window != nullptr ? window->output_pixels()
                                      : input.shape.Product(0, input.rank() - 1)) {
     const bool has_words = inputs_ % kWordBytes == 0;
-    if (window != nullptr && groups == 1 && (!has_words || inputs_ < kFewestChannelsForTaps)) {
-      rows_ = Rows::kPatches;
+    if (window != nullptr && groups == 1 && (!has_words || inputs_ < kFewestBytesForTaps)) {
+      rows_ = ByteRows::kPatches;
     } else if (!has_words) {
-      rows_ = Rows::kGathered;
+      rows_ = ByteRows::kGathered;
     } else if (window != nullptr) {
-      rows_ = Rows::kTaps;
+      rows_ = ByteRows::kTaps;
     }
     if (has_table()) most_rows_ = window->PixelsPerTable();
     if (copies()) {
@@ -75,8 +76,8 @@ class Product {
   }
 
  private:
-  bool has_table() const { return window_ != nullptr && rows_ != Rows::kPatches; }
-  bool copies() const { return rows_ == Rows::kGathered || rows_ == Rows::kPatches; }
+  bool has_table() const { return window_ != nullptr && rows_ != ByteRows::kPatches; }
+  bool copies() const { return rows_ == ByteRows::kGathered || rows_ == ByteRows::kPatches; }
   int64_t task_rows() const { return std::min(most_rows_, row_count_); }
 
   int64_t table_bytes() const {
@@ -108,7 +109,7 @@ class Product {
     const simd::InputRows copied{
         .count = task.rows, .segment_length = depth_, .first = copy, .stride = depth_};
     if (depth_ == 0) return copied;
-    if (rows_ == Rows::kPatches) {
+    if (rows_ == ByteRows::kPatches) {
       window_->CopyPatches(input, task.row, task.rows, copy, zero_point);
       return copied;
     }
@@ -123,7 +124,7 @@ class Product {
       rows.table = table;
       rows.table_stride = task.rows;
     }
-    if (rows_ != Rows::kGathered) return rows;
+    if (rows_ != ByteRows::kGathered) return rows;
     for (int64_t tap = 0; tap < taps_; ++tap) {
       for (int64_t r = 0; r < task.rows; ++r)
         std::memcpy(copy + r * depth_ + tap * inputs_, rows.At(tap, r), inputs_);
@@ -139,7 +140,7 @@ class Product {
   int64_t taps_;
   int64_t inputs_;  // the channels of a group
   int64_t row_count_;
-  Rows rows_ = Rows::kInPlace;
+  ByteRows rows_ = ByteRows::kInPlace;
   int64_t most_rows_ = 2 * kMostRowsPerTask;
 };
 
@@ -149,7 +150,7 @@ absl::Status IntegerLinear(Call& call, const Args<native::IntegerLinear>& args) 
   const Shape& weights = args.weights.shape;
   PTERON_REQUIRE(x.rank() > 0 && weights.rank() == 2 && weights[1] == x.shape.back(),
                  "an input of shape ", x.shape, " does not fit weights of shape ", weights);
-  const Product product(arguments, x, nullptr, 1);
+  const ByteProduct product(arguments, x, nullptr, 1);
   if (call.planning()) {
     Shape shape = x.shape;
     shape.back() = weights[0];
@@ -172,19 +173,20 @@ absl::Status IntegerConvolution(Call& call, const Args<native::IntegerConvolutio
   const Shape shape = window.OutputShape(groups * weights[1]);
   // The count of pixels cannot overflow once the result is known to have a size.
   if (call.planning()) PTERON_RETURN_IF_ERROR(arguments.Declare(call, shape, 1, {}));
-  const Product product(arguments, args.input, window.IsPointwise() ? nullptr : &window, groups);
+  const ByteProduct product(arguments, args.input, window.IsPointwise() ? nullptr : &window,
+                            groups);
   if (call.planning()) return arguments.Declare(call, shape, 1, product.scratch_size());
   product.Run(call);
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kIntegerProductKernels[] = {
     PTERON_KERNEL(native::kIntegerLinear, IntegerLinear(call, args)),
     PTERON_KERNEL(native::kIntegerConvolution, IntegerConvolution(call, args)),
 };
 
 }  // namespace
 
-KernelList IntegerProductKernels() { return {kLinked<kKernels>}; }
+KernelList IntegerProductKernels() { return {kLinked<kIntegerProductKernels>}; }
 
 }  // namespace pteron::kernels

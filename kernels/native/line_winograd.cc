@@ -9,9 +9,9 @@ namespace {
 
 // Transforming a weight costs about as much as using it for this many tiles, and transforming a
 // tile's channel as much as this many products.
-constexpr double kTilesPerWeightTransform = 20;
-constexpr double kProductsPerTransform = 60;
-constexpr double kLeastGain = 1.15;
+constexpr double kTilesPerLineWeights = 20;
+constexpr double kProductsPerLineTransform = 60;
+constexpr double kLeastLineGain = 1.15;
 // The transformed weights of one layer take scratch space.
 constexpr double kMostTransformedWeights = 1 << 21;
 constexpr int64_t kSlotsPerBlock = 48;
@@ -38,10 +38,10 @@ LineWinograd::LineWinograd(const Window& window, int64_t outputs)
   const double per_tap = real(inputs_) * real(RoundUp(outputs, 8));
   const double weights = real(points() * groups_) * per_tap;
   const double cost =
-      (slots + kTilesPerWeightTransform) * weights +
-      slots * kProductsPerTransform * real(RoundUp(inputs_, 16) + RoundUp(outputs, 16));
+      (slots + kTilesPerLineWeights) * weights +
+      slots * kProductsPerLineTransform * real(RoundUp(inputs_, 16) + RoundUp(outputs, 16));
   pays_ = weights <= kMostTransformedWeights &&
-          kLeastGain * cost < real(pixels) * real(axis_.kernel) * per_tap;
+          kLeastLineGain * cost < real(pixels) * real(axis_.kernel) * per_tap;
   if (pays_) slots_ = window.output_pixels() / axis_.output * axis_.dilation * slots_per_line_;
 }
 

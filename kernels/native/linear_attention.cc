@@ -126,11 +126,11 @@ absl::Status LinearAttention(Call& call, const Operands& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kLinearAttentionKernels[] = {
     PTERON_KERNEL(native::kLinearAttention, LinearAttention(call, args))};
 
 }  // namespace
 
-KernelList LinearAttentionKernels() { return {kLinked<kKernels>}; }
+KernelList LinearAttentionKernels() { return {kLinked<kLinearAttentionKernels>}; }
 
 }  // namespace pteron::kernels

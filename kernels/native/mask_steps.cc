@@ -10,7 +10,7 @@ namespace pteron::kernels {
 namespace {
 
 // Loops of a fixed length get vectorised.
-constexpr int64_t kChunk = 64;
+constexpr int64_t kMaskChunk = 64;
 
 // One row of an operand, which broadcasts to the result.
 template <typename T>
@@ -22,33 +22,33 @@ class Chunks {
     const int64_t outer = head / result[1] % shape[0] * shape[1] + head % shape[1];
     row_ = operand.as<T>() + (outer * shape[2] + row % shape[2]) * size_;
     if (size_ == 1) {
-      std::fill_n(last_, kChunk, *row_);
-    } else if (const int64_t rest = size_ % kChunk; rest > 0) {
-      std::fill(std::copy_n(row_ + size_ - rest, rest, last_), last_ + kChunk, T{});
+      std::fill_n(last_, kMaskChunk, *row_);
+    } else if (const int64_t rest = size_ % kMaskChunk; rest > 0) {
+      std::fill(std::copy_n(row_ + size_ - rest, rest, last_), last_ + kMaskChunk, T{});
     }
   }
 
   // kChunk elements. Those past the row's end mean nothing.
-  const T* From(int64_t first) const { return first + kChunk <= size_ ? row_ + first : last_; }
+  const T* From(int64_t first) const { return first + kMaskChunk <= size_ ? row_ + first : last_; }
 
  private:
   int64_t size_;
   const T* row_;
-  T last_[kChunk];
+  T last_[kMaskChunk];
 };
 
 template <typename Out, typename... In>
 void MapRow(auto function, Out* out, int64_t count, const Chunks<In>&... operands) {
   const auto map = [&](int64_t first, const In*... in) {
-    Out results[kChunk];
-    for (int64_t i = 0; i < kChunk; ++i) results[i] = static_cast<Out>(function(in[i]...));
-    if (first + kChunk <= count) {
-      std::copy_n(results, kChunk, out + first);
+    Out results[kMaskChunk];
+    for (int64_t i = 0; i < kMaskChunk; ++i) results[i] = static_cast<Out>(function(in[i]...));
+    if (first + kMaskChunk <= count) {
+      std::copy_n(results, kMaskChunk, out + first);
     } else {
       std::copy_n(results, count - first, out + first);
     }
   };
-  for (int64_t first = 0; first < count; first += kChunk) map(first, operands.From(first)...);
+  for (int64_t first = 0; first < count; first += kMaskChunk) map(first, operands.From(first)...);
 }
 
 template <typename Out, typename... In>

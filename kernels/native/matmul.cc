@@ -197,7 +197,7 @@ absl::Status Matmul(Call& call, const Args<native::Matmul>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kMatmulKernels[] = {
     PTERON_KERNEL(native::kLinear, Linear(call, args)),
     PTERON_KERNEL(native::kGatedLinear, GatedLinear(call, args)),
     PTERON_KERNEL(native::kMatmul, Matmul(call, args)),
@@ -205,6 +205,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-KernelList MatmulKernels() { return {kLinked<kKernels>}; }
+KernelList MatmulKernels() { return {kLinked<kMatmulKernels>}; }
 
 }  // namespace pteron::kernels

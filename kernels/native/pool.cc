@@ -92,7 +92,7 @@ absl::Status SumPool(Call& call, const Args<native::Pool>& args) {
               [](const PoolBlock& block) { simd::WindowSum(block.rows); });
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kPoolKernels[] = {
     PTERON_KERNEL(native::kMaxPool, MaxPool(call, args)),
     PTERON_KERNEL(native::kMaxPoolIndices, MaxPoolIndices(call, args)),
     PTERON_KERNEL(native::kAveragePool, AveragePool(call, args)),
@@ -116,6 +116,6 @@ int64_t CountTaps(const Window& window, int64_t pixel, bool count_pads) {
   return total;
 }
 
-KernelList PoolKernels() { return {kLinked<kKernels>}; }
+KernelList PoolKernels() { return {kLinked<kPoolKernels>}; }
 
 }  // namespace pteron::kernels

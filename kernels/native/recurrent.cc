@@ -220,10 +220,10 @@ absl::Status Recurrent(Call& call, const Args<native::Recurrent>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kRecurrent, Recurrent(call, args))};
+constexpr Kernel kRecurrentKernels[] = {PTERON_KERNEL(native::kRecurrent, Recurrent(call, args))};
 
 }  // namespace
 
-KernelList RecurrentKernels() { return {kLinked<kKernels>}; }
+KernelList RecurrentKernels() { return {kLinked<kRecurrentKernels>}; }
 
 }  // namespace pteron::kernels

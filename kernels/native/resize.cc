@@ -167,10 +167,10 @@ absl::Status Resize(Call& call, const Args<native::Resize>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kResize, Resize(call, args))};
+constexpr Kernel kResizeKernels[] = {PTERON_KERNEL(native::kResize, Resize(call, args))};
 
 }  // namespace
 
-KernelList ResizeKernels() { return {kLinked<kKernels>}; }
+KernelList ResizeKernels() { return {kLinked<kResizeKernels>}; }
 
 }  // namespace pteron::kernels

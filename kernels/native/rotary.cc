@@ -57,10 +57,10 @@ absl::Status Rotary(Call& call, const Args<native::Rotary>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kRotary, Rotary(call, args))};
+constexpr Kernel kRotaryKernels[] = {PTERON_KERNEL(native::kRotary, Rotary(call, args))};
 
 }  // namespace
 
-KernelList RotaryKernels() { return {kLinked<kKernels>}; }
+KernelList RotaryKernels() { return {kLinked<kRotaryKernels>}; }
 
 }  // namespace pteron::kernels

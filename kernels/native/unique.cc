@@ -78,10 +78,10 @@ absl::Status UniqueRows(Call& call, const Args<native::UniqueRows>& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kUniqueRows, UniqueRows(call, args))};
+constexpr Kernel kUniqueKernels[] = {PTERON_KERNEL(native::kUniqueRows, UniqueRows(call, args))};
 
 }  // namespace
 
-KernelList UniqueKernels() { return {kLinked<kKernels>}; }
+KernelList UniqueKernels() { return {kLinked<kUniqueKernels>}; }
 
 }  // namespace pteron::kernels

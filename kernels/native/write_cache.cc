@@ -103,10 +103,11 @@ absl::Status WriteCache(Call& call, const CacheArgs& args) {
   return absl::OkStatus();
 }
 
-constexpr Kernel kKernels[] = {PTERON_KERNEL(native::kWriteCache, WriteCache(call, args))};
+constexpr Kernel kWriteCacheKernels[] = {
+    PTERON_KERNEL(native::kWriteCache, WriteCache(call, args))};
 
 }  // namespace
 
-KernelList WriteCacheKernels() { return {kLinked<kKernels>}; }
+KernelList WriteCacheKernels() { return {kLinked<kWriteCacheKernels>}; }
 
 }  // namespace pteron::kernels

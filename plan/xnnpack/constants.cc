@@ -13,8 +13,6 @@ namespace {
 using Ints = std::vector<int64_t>;
 using Operand = PlanBuilder::Tensor;
 
-constexpr DType kFloat = DType::kFloat32;
-
 bool HasFourBits(const Value& value) {
   return value.datatype == Datatype::kInt4PerChannel || value.datatype == Datatype::kInt4PerGroup;
 }
@@ -24,8 +22,8 @@ absl::Status CheckScales(DType dtype, const void* scales, int64_t count) {
   float piece[kPiece];
   for (int64_t first = 0; first < count; first += kPiece) {
     const int64_t size = std::min(kPiece, count - first);
-    CastElements(dtype, static_cast<const std::byte*>(scales) + first * ElementSize(dtype), kFloat,
-                 piece, size);
+    CastElements(dtype, static_cast<const std::byte*>(scales) + first * ElementSize(dtype),
+                 DType::kFloat32, piece, size);
     for (int64_t i = 0; i < size; ++i) {
       PTERON_REQUIRE(piece[i] > 0 && std::isfinite(piece[i]), "scale ", first + i, " is ", piece[i],
                      ", and scales must be positive and finite");
@@ -61,7 +59,7 @@ bool HasGrid(const Value& value) {
 }
 
 Operand AsFloats(Operand stored, const Value& value, PlanBuilder& builder) {
-  if (!HasOneScale(value)) return builder.Cast(stored, kFloat);
+  if (!HasOneScale(value)) return builder.Cast(stored, DType::kFloat32);
   return builder.Step(quantized::kDequantizePerTensor,
                       {.input = stored,
                        .scale = double{value.quantization.scales[0]},
@@ -69,7 +67,7 @@ Operand AsFloats(Operand stored, const Value& value, PlanBuilder& builder) {
                        .quant_min = 0,
                        .quant_max = 0,
                        .dtype = 0},
-                      kFloat, stored.rank);
+                      DType::kFloat32, stored.rank);
 }
 
 absl::StatusOr<Operand> Constants::Stored(const Constant& constant, DType dtype,
@@ -118,7 +116,8 @@ absl::StatusOr<Operand> Constants::Scales(const Value& value) {
     count *= value.dims[1] / group;
   }
   if (quantization.stored_scales)
-    return Stored(*quantization.stored_scales, group == 0 ? kFloat : DType::kBFloat16, {count});
+    return Stored(*quantization.stored_scales, group == 0 ? DType::kFloat32 : DType::kBFloat16,
+                  {count});
   PTERON_REQUIRE(std::ssize(quantization.scales) == count, "it has ",
                  Counted(quantization.scales.size(), "scale"), ", and the shape ", value.dims,
                  " needs ", count);
@@ -159,7 +158,7 @@ absl::StatusOr<Operand> Constants::Widened(const Value& value) {
                      .quant_min = HasFourBits(value) ? -8 : -128,
                      .quant_max = HasFourBits(value) ? 7 : 127,
                      .dtype = 0},
-                    kFloat, x.rank);
+                    DType::kFloat32, x.rank);
   return builder_.View(x, value.dims);
 }
 
@@ -173,7 +172,7 @@ absl::StatusOr<std::optional<Operand>> Constants::Packed(const Value& value, int
   if (const auto known = packed_.find({value.id, shape}); known != packed_.end())
     return known->second;
   PTERON_ASSIGN_OR_RETURN(const Operand elements, Elements(value));
-  const Operand weights = builder_.Constant(kFloat, shape, nullptr);
+  const Operand weights = builder_.Constant(DType::kFloat32, shape, nullptr);
   to_pack.push_back(
       {weights.index, *format, elements.index, scales_.at(value.id).index, axis != 0});
   return packed_[{value.id, shape}] = weights;

@@ -22,7 +22,7 @@ using Kind = Argument::Kind;
 
 using ops::Type;
 
-constexpr int64_t kMostBytes = 1 << 16;
+constexpr int64_t kMostOperandBytes = 1 << 16;
 constexpr int64_t kMostScratch = 1 << 22;
 // Results times scratch bytes. A window needs scratch for each tap, so this bounds its honest work.
 constexpr int64_t kMostWork = 1 << 30;
@@ -204,7 +204,8 @@ class Chooser {
     }
     if (type == Type::kWeights || type == Type::kMaybePacked)
       tensor.layout = kernels::WeightFormats()[Below(kernels::WeightFormats().size())].layout;
-    if (kernels::StoredByteSize(tensor).value_or(kMostBytes) >= kMostBytes) tensor = {tensor.dtype};
+    if (kernels::StoredByteSize(tensor).value_or(kMostOperandBytes) >= kMostOperandBytes)
+      tensor = {tensor.dtype};
     Allocate(tensor, kernels::StoredByteSize(tensor).value_or(0));
     const double cycle[] = {Real(), Real(), Real()};
     // In an integer format, that makes scales and sums of any bits.
@@ -329,7 +330,8 @@ bool CallKernel(Bytes bytes) {
   const int64_t scratch_bytes = planned->ScratchBytes(1);
   if (scratch_bytes > kMostScratch) return false;
   for (Tensor* output : call.outputs) {
-    if (output->byte_size() > kMostBytes || output->element_count() * scratch_bytes > kMostWork)
+    if (output->byte_size() > kMostOperandBytes ||
+        output->element_count() * scratch_bytes > kMostWork)
       return false;
     chooser.Allocate(*output, output->byte_size());
   }

@@ -89,7 +89,7 @@ def sources_that_call_kernels():
 def test_a_file_of_kernels_lists_every_operator_that_it_names(path):
     """One that is left out would be missing from a cut-down runtime, and nowhere else."""
     text = path.read_text()
-    [parts] = re.findall(r"kParts =(.*?\));\n\n", text, re.DOTALL)
+    [parts] = re.findall(r"k\w+Parts =(.*?\));\n\n", text, re.DOTALL)
     body = re.sub(r"PTERON_KERNEL\(\s*\w+::\w+", "", text.replace(parts, ""))
     helpers = ["core/steps"] + [
         name for name in ["aten/complex_steps", "native/score_edits"] if f"{name}.h" in text

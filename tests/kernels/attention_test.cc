@@ -92,7 +92,7 @@ class Operand {
   Walk walk_;
 };
 
-struct Sizes {
+struct Problem {
   int64_t batch = 1;
   int64_t heads = 2;
   int64_t key_heads = 1;
@@ -106,7 +106,7 @@ struct Sizes {
 
 // A windowed attention. It starts out with every key in sight.
 struct Case {
-  explicit Case(const Sizes& s)
+  explicit Case(const Problem& s)
       : sizes(s),
         queries({s.batch, s.heads, s.queries, s.depth}, kPositionsThenHeads, DType::kFloat32, 1),
         keys({s.batch, s.key_heads, s.keys, s.depth}, s.order, s.dtype, 2),
@@ -203,7 +203,7 @@ struct Case {
     ForEachTarget([&] { EXPECT_EQ(FirstMismatch(Must(Run(1)), expected, kTolerance), -1); });
   }
 
-  Sizes sizes;
+  Problem sizes;
   Operand queries;
   Operand keys;
   Operand values;
@@ -225,7 +225,7 @@ constexpr int64_t kQueryCounts[] = {3, 19};
 
 TEST(Attention, TakesAnySizesLayoutsAndGroups) {
   constexpr DType kHalf = DType::kFloat16;
-  for (const Sizes& sizes : std::initializer_list<Sizes>{
+  for (const Problem& sizes : std::initializer_list<Problem>{
            {1, 9, 3, 1, 301, 64, 64, kPositionsFirst},
            {1, 4, 2, 1, 259, 80, 112, kPositionsFirst, kHalf},
            {1, 7, 1, 3, 131, 19, 37, kPositionsThenHeads, kHalf},
@@ -433,7 +433,7 @@ TEST(Attention, MergesRunsOfKeys) {
 }
 
 TEST(Attention, NamesWhatDoesNotFit) {
-  const auto refusal = [](const Sizes& sizes, const std::function<void(Case&)>& change) {
+  const auto refusal = [](const Problem& sizes, const std::function<void(Case&)>& change) {
     Case c(sizes);
     change(c);
     return std::string(c.Run(1).status().message());

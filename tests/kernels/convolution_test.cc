@@ -155,16 +155,19 @@ constexpr Layer kLayers[] = {
 };
 
 TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
-  for (const std::string_view target : simd::PlainTargets()) {
-    ASSERT_TRUE(simd::ForceTarget(target));
-    for (const Layer& layer : kLayers) {
+  for (const Layer& layer : kLayers) {
+    const bool with_residual = (&layer - kLayers) % 2 == 0;
+    Convolution convolution(layer);
+    std::vector<double> plain;
+    for (const std::string_view target : simd::PlainTargets()) {
+      ASSERT_TRUE(simd::ForceTarget(target));
       SCOPED_TRACE(Text(target, ", layer ", &layer - kLayers));
-      const bool with_residual = (&layer - kLayers) % 2 == 0;
-      Convolution convolution(layer);
       const std::vector<float> result = convolution.Run(1, with_residual);
+      while (plain.size() < result.size())
+        plain.push_back(convolution.Plainly(std::ssize(plain), with_residual));
       const float largest = std::ranges::max(result);
-      for (int64_t i = 0; i < std::ssize(result); ++i)
-        ASSERT_NEAR(result[i], convolution.Plainly(i, with_residual), 1e-5 * largest) << i;
+      for (size_t i = 0; i < result.size(); ++i)
+        ASSERT_NEAR(result[i], plain[i], 1e-5 * largest) << i;
       for (const int threads : {2, 5}) EXPECT_EQ(convolution.Run(threads, with_residual), result);
     }
   }

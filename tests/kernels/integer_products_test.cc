@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using Sizes = std::vector<int64_t>;
 
 constexpr IntegerFormat kInt8{.bits = 8};
-constexpr IntegerFormat kFormats[] = {
+constexpr IntegerFormat kIntegerFormats[] = {
     kInt8, {.bits = 8, .has_zero_points = true}, {.bits = 4}, {.bits = 4, .has_zero_points = true}};
 
 // [..., rows, depth], over the whole range unless all elements are `each`. The scales are 1, or if
@@ -134,7 +134,7 @@ TEST(IntegerLinear, SumsExactlyAtAnySize) {
   const auto check = [&](int64_t rows, int64_t columns, int64_t depth) {
     const int zero_point = std::array{0, 131, 0, 255, 7}[turn % 5];
     CheckSums(InputAround({rows, depth}, zero_point), GridOf(1, static_cast<float>(zero_point)),
-              Weights({columns, depth}, kFormats[turn++ % 4]));
+              Weights({columns, depth}, kIntegerFormats[turn++ % 4]));
   };
   for (int64_t rows = 1; rows <= 9; ++rows) {
     for (const int64_t columns : {5, 32, 41, 83}) check(rows, columns, 20 + rows);
@@ -149,7 +149,7 @@ TEST(IntegerLinear, SumsExactlyAtAnySize) {
 
 TEST(IntegerLinear, SumsTheLargestProductsToTheLargestDepth) {
   constexpr int64_t kDepth = native::kLargestIntegerDepth;
-  for (const IntegerFormat& format : {kFormats[1], kFormats[3]}) {
+  for (const IntegerFormat& format : {kIntegerFormats[1], kIntegerFormats[3]}) {
     const int half = 1 << (format.bits - 1);
     for (const int element : {-half, half - 1}) {
       const Weights weights({1, kDepth}, format, 0, element);
@@ -191,7 +191,7 @@ Floats GridsFor(Shape leading) {
 }
 
 TEST(IntegerLinear, TakesAGridForEachRowOrBlockOfRows) {
-  for (const IntegerFormat& format : kFormats) {
+  for (const IntegerFormat& format : kIntegerFormats) {
     for (const Shape& leading : {Shape{3}, Shape{3, 37}})
       CheckSums(Bytes({3, 37, 40}, 1), GridsFor(leading), Weights({59, 40}, format));
   }
@@ -251,7 +251,7 @@ TEST(IntegerLinear, FinishesWithAnyEpilogue) {
     for (const Residual residual : {Residual::kNone, Residual::kBytes, Residual::kFloats}) {
       for (const PlainActivation& activation : kPlainActivations) {
         CheckEpilogue(64 + 59, kInt8, has_inner_grid, residual, activation);
-        CheckEpilogue(19, kFormats[3], has_inner_grid, residual, activation);
+        CheckEpilogue(19, kIntegerFormats[3], has_inner_grid, residual, activation);
       }
     }
   }
@@ -306,7 +306,7 @@ TEST(IntegerLinear, RefusesArgumentsThatDoNotFit) {
   EXPECT_THAT(error(grid.tensor, weights.tensor, nullptr, &two_grids.tensor), HasSubstr("[2]"));
 }
 
-struct Convolution {
+struct ByteConvolution {
   Shape input;
   int64_t groups;
   int64_t outputs;  // of a group
@@ -320,8 +320,8 @@ Sizes CoordinatesOf(int64_t index, const Sizes& sizes) {
   return coordinates;
 }
 
-std::vector<double> PlainConvolution(const Convolution& c, const Bytes& input, const Floats& grids,
-                                     const Weights& weights) {
+std::vector<double> PlainConvolution(const ByteConvolution& c, const Bytes& input,
+                                     const Floats& grids, const Weights& weights) {
   const int rank = c.input.rank() - 2;
   const int64_t inputs = c.input.back() / c.groups;
   Sizes sizes = {c.input[0]};
@@ -355,7 +355,7 @@ std::vector<double> PlainConvolution(const Convolution& c, const Bytes& input, c
 }
 
 TEST(IntegerConvolution, SumsExactlyOverAnyWindow) {
-  const Convolution cases[] = {
+  const ByteConvolution cases[] = {
       {{2, 19, 17, 3}, 1, 20, {7, 7}, {2, 2}, {3, 3, 3, 3}, {1, 1}},
       {{2, 9, 8, 1}, 1, 5, {3, 3}, {1, 1}, {1, 0, 2, 1}, {1, 2}},
       {{2, 11, 10, 32}, 1, 18, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
@@ -370,12 +370,12 @@ TEST(IntegerConvolution, SumsExactlyOverAnyWindow) {
       {{2, 4, 5, 3, 16}, 1, 7, {2, 3, 2}, {1, 2, 1}, {1, 1, 0, 0, 1, 1}, {1, 1, 1}},
   };
   int turn = 0;
-  for (const Convolution& c : cases) {
+  for (const ByteConvolution& c : cases) {
     for (const Floats& grids : {GridOf(1, 0), GridOf(1, 140), GridsFor({c.input[0]})}) {
       SCOPED_TRACE(Text(c.input, " in ", c.groups, " groups, turn ", turn));
       const Bytes input = InputAround(c.input, static_cast<int>(grids.values[1]));
       const int64_t depth = Shape(c.kernel).element_count() * c.input.back() / c.groups;
-      const Weights weights({c.groups, c.outputs, depth}, kFormats[turn++ % 4]);
+      const Weights weights({c.groups, c.outputs, depth}, kIntegerFormats[turn++ % 4]);
       const std::vector<double> sums = PlainConvolution(c, input, grids, weights);
       OnEachTargetAndTeam([&](int threads) {
         ExpectExactly(Must(RunKernel(native::kIntegerConvolution,
@@ -394,10 +394,10 @@ TEST(IntegerConvolution, SumsExactlyOverAnyWindow) {
 }
 
 TEST(IntegerConvolution, GivesEachGroupItsOwnScalesBiasAndResidual) {
-  const Convolution c{{1, 30, 24}, 3, 21, {3}, {1}, {1, 1}, {1}};
+  const ByteConvolution c{{1, 30, 24}, 3, 21, {3}, {1}, {1, 1}, {1}};
   const Bytes input(c.input, 1);
   const Floats grid = GridOf(0.02F, 100);
-  const Weights weights({3, 21, 24}, kFormats[1], 0.001F);
+  const Weights weights({3, 21, 24}, kIntegerFormats[1], 0.001F);
   const Floats bias({63}, 2);
   const Bytes residual({1, 30, 63}, 3);
   const std::vector<double> sums = PlainConvolution(c, input, grid, weights);

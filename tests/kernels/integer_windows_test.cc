@@ -13,7 +13,7 @@ using List = std::vector<int64_t>;
 
 PTERON_ON_EACH_TARGET(IntegerWindows);
 
-struct Layer {
+struct ByteLayer {
   // Calls visit(tap, index of the input or -1, whether it lies within the pads) for each tap of the
   // result with this index.
   void ForTaps(const Shape& result, int64_t index, const auto& visit) const {
@@ -45,7 +45,7 @@ struct Layer {
   List dilations;
 };
 
-const Layer kLayers[] = {
+const ByteLayer kByteLayers[] = {
     {{2, 7, 7, 80}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
     {{1, 3, 37, 72}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
     {{1, 35, 18, 23}, {3, 3}, {2, 2}, {0, 0, 1, 1}, {1, 1}},
@@ -61,8 +61,8 @@ const Layer kLayers[] = {
 TEST_P(IntegerWindows, Pools) {
   const Floats from = GridOf(0.02F, 100);
   const Floats to = GridOf(0.013F, 71);
-  for (const Layer& layer : kLayers) {
-    SCOPED_TRACE(&layer - kLayers);
+  for (const ByteLayer& layer : kByteLayers) {
+    SCOPED_TRACE(&layer - kByteLayers);
     const Bytes input(layer.input, 1);
     const bool ceil_mode = layer.input.element_count() > 0;
     const Bytes largest = Must(RunKernel<uint8_t>(
@@ -75,7 +75,7 @@ TEST_P(IntegerWindows, Pools) {
       });
       ASSERT_EQ(largest.values[i], expected) << i;
     }
-    const bool count_pads = (&layer - kLayers) % 2 == 0;
+    const bool count_pads = (&layer - kByteLayers) % 2 == 0;
     const Bytes means =
         Must(RunKernel<uint8_t>(native::kIntegerAveragePool,
                                 {input.tensor, layer.kernel, layer.strides, layer.pads,
@@ -118,7 +118,7 @@ TEST_P(IntegerWindows, Means) {
 
 // Its scales are powers of two, or have few bits, so that a float32 result is exact.
 struct Depthwise {
-  Depthwise(const Layer& of, bool has_zero_points)
+  Depthwise(const ByteLayer& of, bool has_zero_points)
       : layer(of),
         input(layer.input, 1),
         weights({.has_zero_points = has_zero_points}, {layer.input.back(), layer.taps()}, 0x1p-8F),
@@ -149,7 +149,7 @@ struct Depthwise {
     return sum;
   }
 
-  const Layer& layer;
+  const ByteLayer& layer;
   Bytes input;
   PackedIntegers weights;
   Floats bias;
@@ -158,9 +158,10 @@ struct Depthwise {
 TEST_P(IntegerWindows, DepthwiseSumsAreExact) {
   const Floats from = GridOf(0x1p-6F, 133);
   const Floats to = GridOf(0.011F, 40);
-  for (const Layer& layer : kLayers) {
+  for (const ByteLayer& layer : kByteLayers) {
     for (const bool has_zero_points : {false, true}) {
-      SCOPED_TRACE(Text("layer ", &layer - kLayers, has_zero_points ? " with zero points" : ""));
+      SCOPED_TRACE(
+          Text("layer ", &layer - kByteLayers, has_zero_points ? " with zero points" : ""));
       const Depthwise test(layer, has_zero_points);
       const Floats sums =
           Must(RunKernel(native::kIntegerDepthwise, test.Arguments(from, kPlainActivations[0])));
@@ -181,7 +182,7 @@ TEST_P(IntegerWindows, DepthwiseSumsAreExact) {
 }
 
 TEST_P(IntegerWindows, DepthwiseTakesAResidualAndAGridForEachImage) {
-  const Depthwise test(kLayers[0], false);
+  const Depthwise test(kByteLayers[0], false);
   const Floats from({2, 2}, {0.01F, 255, 0.004F, 3});
   const Floats other = GridOf(0.02F, 128);
   const Floats to = GridOf(0.03F, 100);
@@ -198,12 +199,12 @@ TEST_P(IntegerWindows, DepthwiseTakesAResidualAndAGridForEachImage) {
 
 TEST_P(IntegerWindows, DepthwiseIsTheSameOnAnyNumberOfThreads) {
   // Divided by lines, by channels and by columns.
-  const Layer layers[] = {{{2, 21, 20, 40}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
-                          {{1, 5, 9, 530}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
-                          {{1, 901, 40}, {7}, {1}, {3, 3}, {1}}};
+  const ByteLayer layers[] = {{{2, 21, 20, 40}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
+                              {{1, 5, 9, 530}, {3, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}},
+                              {{1, 901, 40}, {7}, {1}, {3, 3}, {1}}};
   const Floats from = GridOf(0.02F, 133);
   const Floats to = GridOf(0.011F, 40);
-  for (const Layer& layer : layers) {
+  for (const ByteLayer& layer : layers) {
     const Depthwise test(layer, false);
     for (const PlainActivation& activation : std::span(kPlainActivations).last(2)) {
       auto arguments = test.Arguments(from, activation);
@@ -216,7 +217,7 @@ TEST_P(IntegerWindows, DepthwiseIsTheSameOnAnyNumberOfThreads) {
 }
 
 TEST(IntegerWindowArguments, AreChecked) {
-  const Layer& layer = kLayers[0];
+  const ByteLayer& layer = kByteLayers[0];
   const Bytes input(layer.input, 1);
   const Floats grid = GridOf(1, 0);
   const auto error_with = [&](const PackedIntegers& weights) {

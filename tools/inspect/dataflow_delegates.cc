@@ -14,7 +14,6 @@ namespace {
 
 using kernels::Activation;
 using Kind = Dataflow::Kind;
-constexpr int32_t kNone = Dataflow::kNone;
 
 // Empty for none.
 std::string ActivationText(const Activation& activation) {
@@ -38,7 +37,7 @@ void AddRemark(Dataflow::Node& node, std::string_view text) {
 class PlanFlow {
  public:
   explicit PlanFlow(const Plan& plan)
-      : plan_(plan), states_(TraceStates(plan)), values_(plan.tensors.size(), kNone) {}
+      : plan_(plan), states_(TraceStates(plan)), values_(plan.tensors.size(), Dataflow::kNone) {}
 
   Dataflow Run() {
     const Plan::Block& block = plan_.blocks[0];
@@ -49,14 +48,20 @@ class PlanFlow {
       if (is_state) DescribeState(i - plan_.input_count(), node);
       Define(block.inputs[i], flow_.Add(std::move(node)));
     }
-    AddSteps(block, kNone);
+    AddSteps(block, Dataflow::kNone);
     for (size_t i = 0; i < plan_.output_count(); ++i)
-      flow_.Add(
-          {Kind::kOutput, "output", plan_.output_names[i], kNone, {{"", Use(block.outputs[i])}}});
+      flow_.Add({Kind::kOutput,
+                 "output",
+                 plan_.output_names[i],
+                 Dataflow::kNone,
+                 {{"", Use(block.outputs[i])}}});
     for (size_t i = 0; i < plan_.states.size(); ++i) {
       if (plan_.StateOutput(i) == plan_.StateInput(i)) continue;
-      flow_.Add(
-          {Kind::kState, "new state", StateName(i), kNone, {{"", Use(plan_.StateOutput(i))}}});
+      flow_.Add({Kind::kState,
+                 "new state",
+                 StateName(i),
+                 Dataflow::kNone,
+                 {{"", Use(plan_.StateOutput(i))}}});
     }
     return std::move(flow_);
   }
@@ -83,9 +88,9 @@ class PlanFlow {
 
   // In a checked plan, only a constant is used before it is defined.
   int32_t Use(int64_t index) {
-    if (values_[index] != kNone) return values_[index];
+    if (values_[index] != Dataflow::kNone) return values_[index];
     const Plan::Tensor& tensor = plan_.tensors[index];
-    Dataflow::Value value = ValueOf(index, kNone);
+    Dataflow::Value value = ValueOf(index, Dataflow::kNone);
     value.size = converter::StoredTypeOf(tensor).byte_size();
     value.name = tensor.name;
     if (tensor.layout != Layout::kRowMajor) value.format = kernels::FormatOf(tensor.layout).name;
@@ -188,12 +193,14 @@ void AddDelegate(const xnnpack::Graph& graph, int32_t group, std::span<int32_t> 
   std::map<uint32_t, int32_t> values;
   for (const xnnpack::Value& value : graph.values) {
     declared[value.id] = &value;
-    if (value.is_input && value.argument < arguments.size() && arguments[value.argument] != kNone)
+    if (value.is_input && value.argument < arguments.size() &&
+        arguments[value.argument] != Dataflow::kNone)
       values[value.id] = arguments[value.argument];
   }
   const auto use = [&](uint32_t id) {
     const auto [entry, is_new] = values.try_emplace(id);
-    return is_new ? entry->second = flow.Add(ValueOf(*declared[id], kNone)) : entry->second;
+    return is_new ? entry->second = flow.Add(ValueOf(*declared[id], Dataflow::kNone))
+                  : entry->second;
   };
   for (const xnnpack::Node& source : graph.nodes) {
     const std::string op = OpName(source.op);

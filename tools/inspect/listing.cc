@@ -9,7 +9,7 @@
 namespace pteron::tools {
 namespace {
 
-using Kind = schema::Instruction::Kind;
+using schema::Instruction;
 
 std::string Literal(std::monostate /*none*/) { return "none"; }
 std::string Literal(int64_t value) { return Text(value); }
@@ -55,19 +55,19 @@ class MethodLister {
   std::string TextOf(const schema::Instruction& instruction) {
     const std::vector<int32_t>& arguments = instruction.arguments;
     switch (instruction.kind) {
-      case Kind::kKernelCall:
+      case Instruction::Kind::kKernelCall:
         return KernelCall(instruction);
-      case Kind::kDelegateCall:
+      case Instruction::Kind::kDelegateCall:
         return Text("delegate ", instruction.target, " ",
                     method_.delegates[instruction.target].backend, "(", UseAll(arguments, false),
                     ")");
-      case Kind::kMove: {
+      case Instruction::Kind::kMove: {
         const std::string source = Use(arguments[0]);
         return Text(Define(arguments[1]), " = ", source);
       }
-      case Kind::kJumpIfFalse:
+      case Instruction::Kind::kJumpIfFalse:
         return Text("unless ", Use(arguments[0]), " jump to ", instruction.target);
-      case Kind::kFree:
+      case Instruction::Kind::kFree:
         return "free " + Use(arguments[0]);
     }
     return {};
@@ -153,7 +153,8 @@ std::set<int64_t> VariablesOf(const schema::Method& method) {
   std::set<int64_t> variables(method.inputs.begin(), method.inputs.end());
   for (const schema::Chain& chain : method.chains) {
     for (const schema::Instruction& instruction : chain.instructions) {
-      const bool assigns = instruction.kind == Kind::kKernelCall || instruction.kind == Kind::kMove;
+      const bool assigns = instruction.kind == schema::Instruction::Kind::kKernelCall ||
+                           instruction.kind == schema::Instruction::Kind::kMove;
       if (assigns && !instruction.arguments.empty()) variables.insert(instruction.arguments.back());
     }
   }

@@ -9,8 +9,6 @@
 namespace pteron::tools {
 namespace {
 
-using Kind = kernels::Argument::Kind;
-
 class PlanLister {
  public:
   PlanLister(const Plan& plan, Detail detail)
@@ -62,7 +60,8 @@ class PlanLister {
     if (!argument.holds_tensors()) return LiteralOf(plan_, argument);
     std::vector<std::string> items;
     for (const int64_t tensor : argument.integers) items.push_back(Use(tensor, indent));
-    return argument.kind == Kind::kTensorList ? Text("[", Join(items), "]") : Join(items);
+    return argument.kind == kernels::Argument::Kind::kTensorList ? Text("[", Join(items), "]")
+                                                                 : Join(items);
   }
 
   const Plan& plan_;
@@ -81,16 +80,18 @@ std::string Ids(const std::vector<uint32_t>& ids) {
 }  // namespace
 
 std::string LiteralOf(const Plan& plan, const Plan::Argument& argument) {
-  if (argument.kind == Kind::kNone) return "none";
-  if (argument.kind == Kind::kString) return Text("\"", argument.text, "\"");
-  if (argument.kind == Kind::kBool) return argument.integers[0] != 0 ? "true" : "false";
+  if (argument.kind == kernels::Argument::Kind::kNone) return "none";
+  if (argument.kind == kernels::Argument::Kind::kString) return Text("\"", argument.text, "\"");
+  if (argument.kind == kernels::Argument::Kind::kBool)
+    return argument.integers[0] != 0 ? "true" : "false";
   const auto names = [&](int64_t symbol) -> std::string_view { return plan.symbols[symbol].name; };
   std::vector<std::string> items;
   for (const double real : argument.reals) items.push_back(ExactText(real));
   for (const int64_t integer : argument.integers)
     items.push_back(argument.is_formula ? FormulaText(plan.formulas, names, integer)
                                         : Text(integer));
-  const bool is_list = argument.kind == Kind::kIntList || argument.kind == Kind::kDoubleList;
+  const bool is_list = argument.kind == kernels::Argument::Kind::kIntList ||
+                       argument.kind == kernels::Argument::Kind::kDoubleList;
   return is_list ? Text("[", Join(items), "]") : Join(items);
 }
 

@@ -11,9 +11,7 @@
 namespace pteron::tools {
 namespace {
 
-using nlohmann::json;
-
-absl::StatusOr<Profile::Step> ParseStep(const json& entry) {
+absl::StatusOr<Profile::Step> ParseStep(const nlohmann::json& entry) {
   Profile::Step step;
   for (const auto& [key, text] :
        {std::pair("operator", &step.op), {"node", &step.node}, {"result", &step.result}}) {
@@ -73,14 +71,14 @@ absl::Status AddTimes(const Profile& profile, Dataflow& flow) {
 
 absl::StatusOr<Profile> ParseProfile(Bytes bytes, const std::string& name) {
   Profile profile{Printable(name)};
-  const json root = json::parse(AsText(bytes), nullptr, false);
+  const auto root = nlohmann::json::parse(AsText(bytes), nullptr, false);
   const auto steps = root.find("profile");
   PTERON_REQUIRE(steps != root.end() && steps->is_array(), profile.name,
                  root.is_discarded() ? ": it is not JSON" : ": it has no list 'profile'",
                  "; a profile is what 'pteron bench --profile --json' prints");
   if (const auto method = root.find("method"); method != root.end() && method->is_string())
     profile.method = method->get<std::string>();
-  for (const json& entry : *steps) {
+  for (const nlohmann::json& entry : *steps) {
     absl::StatusOr<Profile::Step> step = ParseStep(entry);
     if (!step.ok()) return At(Text(profile.name, ": step ", profile.steps.size()), step.status());
     profile.steps.push_back(*std::move(step));

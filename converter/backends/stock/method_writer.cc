@@ -10,8 +10,6 @@
 
 namespace pteron::converter {
 
-using Kind = Argument::Kind;
-
 MethodWriter::MethodWriter(const Graph& graph, const std::string& name, Output& output)
     : graph_(graph), output_(output), method_{.name = name, .chains = {schema::Chain()}} {
   const size_t input_count = graph.main.inputs.size() - graph.states.size();
@@ -108,24 +106,24 @@ int32_t MethodWriter::ArgumentOf(const Argument& argument) {
   schema::IntList integers;
   schema::TensorList tensors;
   switch (argument.kind) {
-    case Kind::kNone:
+    case Argument::Kind::kNone:
       break;
-    case Kind::kTensor:
+    case Argument::Kind::kTensor:
       return TensorOf(argument.tensor());
-    case Kind::kInt:
+    case Argument::Kind::kInt:
       return IntegerOf(argument.integers[0]);
-    case Kind::kBool:
+    case Argument::Kind::kBool:
       return method_.Add(argument.integer() != 0);
-    case Kind::kDouble:
+    case Argument::Kind::kDouble:
       return method_.Add(argument.reals[0]);
-    case Kind::kDoubleList:
+    case Argument::Kind::kDoubleList:
       return method_.Add(argument.reals);
-    case Kind::kString:
+    case Argument::Kind::kString:
       return method_.Add(argument.text);
-    case Kind::kIntList:
+    case Argument::Kind::kIntList:
       for (const Expr& item : argument.integers) integers.items.push_back(IntegerOf(item));
       return method_.Add(std::move(integers));
-    case Kind::kTensorList:
+    case Argument::Kind::kTensorList:
       for (const Value& item : argument.tensors) tensors.items.push_back(TensorOf(item));
       return method_.Add(std::move(tensors));
   }

@@ -65,7 +65,7 @@ Results Scan(const Context& c) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlFlowOperators[] = {
     // The importer lowers it itself, since it may take the rest of the graph along.
     {"If", "then_branch else_branch", nullptr, Halves::kKept,
      "the graph's outputs must have one rank in both branches"},
@@ -94,6 +94,6 @@ Values LowerIfWithRemainder(const Context& context, const NodeProto& node, Remai
   return *outputs;
 }
 
-OperatorList ControlFlowOperators() { return kOperators; }
+OperatorList ControlFlowOperators() { return kControlFlowOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -102,7 +102,7 @@ Value PartOf(Value joined, const Dims& widths, int index) {
 
 // From three inputs, or from fewer that are packed as [batch, length, heads, count, depth]. Keys
 // and values of rank 4 come from an earlier call, and have their bias already.
-Operands Unpacked(const Context& c, Value bias) {
+Operands SeparateOperands(const Context& c, Value bias) {
   Values parts = {c[0], c.Optional(1), c.Optional(2)};
   const auto unpack = [&](int first) {
     const Value packed = parts[first];
@@ -187,7 +187,7 @@ Results Project(const Context& c, Value x, Value weights, Value bias, Operands i
 Results MultiHeadAttention(const Context& c) {
   if (c.Optional(8) || c.Optional(9))
     Refuse("a shared buffer (past_sequence_length, cache_indirection) is not supported");
-  Operands in = Unpacked(c, c.Optional(3));
+  Operands in = SeparateOperands(c, c.Optional(3));
   in.padding = c.Optional(4);
   in.bias = c.Optional(5);
   if (c.Optional(6) || c.Optional(7)) {
@@ -200,7 +200,7 @@ Results MultiHeadAttention(const Context& c) {
 
 Results DecoderMaskedMultiHeadAttention(const Context& c) {
   if (c.Optional(9)) Refuse("beams (cache_indirection) are not supported");
-  Operands in = Unpacked(c, c.Optional(10));
+  Operands in = SeparateOperands(c, c.Optional(10));
   in.padding = c.Optional(3);
   in.bias = c.Optional(4);
   if (!c.Optional(5)) return WithPresent(c, in, in.keys, in.values);

@@ -241,7 +241,7 @@ Results MultimodalRotaryEmbedding(const Context& c) {
 constexpr std::string_view kNoSharedBuffer =
     "the present is the past and the new tokens; masks up to rank 3";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"Attention",
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
      "scale softcap softmax_precision",
@@ -274,6 +274,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList AttentionOperators() { return kOperators; }
+OperatorList AttentionOperators() { return kAttentionOperators; }
 
 }  // namespace pteron::converter::onnx

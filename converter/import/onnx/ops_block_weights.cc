@@ -99,7 +99,7 @@ Results GatherBlockQuantized(const Context& c) {
   return Narrow(Take(DecodedWeights(table), c.Int("gather_axis", 0), c[1]), c[2].dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kBlockWeightOperators[] = {
     {"com.microsoft::MatMulNBits", "K N accuracy_level bits block_size weight_prepacked",
      MatMulNBits, Halves::kKept,
      "constant weights of 2, 4 or 8 bits, with 2 stored as 4; no g_idx; not prepacked"},
@@ -110,6 +110,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList BlockWeightOperators() { return kOperators; }
+OperatorList BlockWeightOperators() { return kBlockWeightOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -70,7 +70,7 @@ Results OneHot(const Context& c) {
   return Where(Equal(wrapped, classes), Pick(c[2], 0, 1), Pick(c[2], 0, 0));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kCreationOperators[] = {
     {"Constant", "value value_int value_ints value_float value_floats", ConstantValue},
     {"ConstantOfShape", "value", ConstantOfShape},
     {"Range", "stash_type", Range},
@@ -81,6 +81,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList CreationOperators() { return kOperators; }
+OperatorList CreationOperators() { return kCreationOperators; }
 
 }  // namespace pteron::converter::onnx

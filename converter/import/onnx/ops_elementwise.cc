@@ -114,7 +114,7 @@ Results CastLike(const Context& c) {
 #define PTERON_BITWISE(name, op) \
   { name, "", PTERON_LOWER(Binary(op, c[0], c[1])) }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     PTERON_UNARY("Abs", aten::kAbs),
     PTERON_UNARY("Acos", aten::kAcos),
     PTERON_UNARY("Acosh", aten::kAcosh),
@@ -210,6 +210,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ElementwiseOperators() { return kOperators; }
+OperatorList ElementwiseOperators() { return kElementwiseOperators; }
 
 }  // namespace pteron::converter::onnx

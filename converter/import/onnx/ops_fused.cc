@@ -128,7 +128,7 @@ Results QuantizedEmbed(const Context& c) {
 
 constexpr std::string_view kNoStatistics = "without the outputs for training";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kFusedOperators[] = {
     {"com.microsoft::Gelu", "", PTERON_LOWER(Activate(c[0], {Kind::kGelu}))},
     {"com.microsoft::BiasGelu", "", PTERON_LOWER(Activate(c[0] + c[1], {Kind::kGelu}))},
     {"com.microsoft::FastGelu", "",
@@ -161,6 +161,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList FusedOperators() { return kOperators; }
+OperatorList FusedOperators() { return kFusedOperators; }
 
 }  // namespace pteron::converter::onnx

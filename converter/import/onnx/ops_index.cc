@@ -122,7 +122,7 @@ Results ReverseSequence(const Context& c) {
                    Expand(Where(Less(steps, lengths), lengths - steps - 1, steps), x.dims()));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexOperators[] = {
     {"Gather", "axis", Gather, Halves::kKept},
     {"GatherElements", "axis", PTERON_LOWER(TakeAlong(c[0], c.Int("axis", 0), c[1])),
      Halves::kKept},
@@ -142,6 +142,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList IndexOperators() { return kOperators; }
+OperatorList IndexOperators() { return kIndexOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -163,7 +163,7 @@ Results DynamicQuantizeLstm(const Context& c) {
 constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";
 constexpr std::string_view kWindowLimits = "up to 3 spatial dimensions";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIntegerProductOperators[] = {
     {"MatMulInteger", "", MatMulInteger},
     {"ConvInteger", kWindow, ConvInteger, Halves::kWidened,
      "up to 3 spatial dimensions and 4112 taps"},
@@ -183,6 +183,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList IntegerProductOperators() { return kOperators; }
+OperatorList IntegerProductOperators() { return kIntegerProductOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -30,7 +30,7 @@ Results SoftmaxCrossEntropy(const Context& c) {
   return {NegativeLogLikelihood(c, log_probabilities), log_probabilities};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLossOperators[] = {
     {"NegativeLogLikelihoodLoss", "ignore_index reduction",
      PTERON_LOWER(NegativeLogLikelihood(c, c[0]))},
     {"SoftmaxCrossEntropyLoss", "ignore_index reduction", SoftmaxCrossEntropy},
@@ -38,6 +38,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList LossOperators() { return kOperators; }
+OperatorList LossOperators() { return kLossOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -20,7 +20,7 @@ Results Gemm(const Context& c) {
   return c.Setting(2) && beta != 0 ? product + scaled(c[2], beta) : product;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMatrixOperators[] = {
     {"MatMul", "", PTERON_LOWER(Matmul(c[0], c[1]))},
     {"Det", "",
      PTERON_LOWER(
@@ -31,6 +31,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList MatrixOperators() { return kOperators; }
+OperatorList MatrixOperators() { return kMatrixOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -129,7 +129,7 @@ Results LocalResponseNormalization(const Context& c) {
   return x / MoveAxis(Power(base, ScalarLike(x, c.Float("beta", 0.75))), -1, 1);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizeOperators[] = {
     {"BatchNormalization", "epsilon momentum spatial training_mode", BatchNormalization},
     {"LayerNormalization", "axis epsilon stash_type", LayerNormalization, Halves::kKept},
     {"RMSNormalization", "axis epsilon stash_type", RmsNormalization, Halves::kKept},
@@ -142,6 +142,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList NormalizeOperators() { return kOperators; }
+OperatorList NormalizeOperators() { return kNormalizeOperators; }
 
 }  // namespace pteron::converter::onnx

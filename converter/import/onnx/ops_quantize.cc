@@ -51,7 +51,7 @@ Results DynamicQuantizeLinear(const Context& c) {
 }
 
 // Input `first`, which its scale and its zero point follow.
-Value Operand(const Context& c, size_t first) {
+Value DequantizedOperand(const Context& c, size_t first) {
   return Dequantized(c[first], {c[first + 1], c.Setting(first + 2)});
 }
 
@@ -65,30 +65,33 @@ Name FloatOperatorOf(const Context& c) { return c.op_type().substr(Name("QLinear
 
 Results QLinearUnary(const Context& c) {
   const bool channels_last = c.Flag("channels_last");
-  const Value x = channels_last ? MoveAxis(Operand(c, 0), -1, 1) : Operand(c, 0);
+  const Value x =
+      channels_last ? MoveAxis(DequantizedOperand(c, 0), -1, 1) : DequantizedOperand(c, 0);
   const Value y = c.LowerAs(FloatOperatorOf(c), {x}, c.Int("opset", c.opset()))[0];
   return Requantized(c, channels_last ? MoveAxis(y, 1, -1) : y, 3, c[0].dtype());
 }
 
 Results QLinearBinary(const Context& c) {
-  const Value y = c.LowerAs(FloatOperatorOf(c), {Operand(c, 0), Operand(c, 3)})[0];
+  const Value y =
+      c.LowerAs(FloatOperatorOf(c), {DequantizedOperand(c, 0), DequantizedOperand(c, 3)})[0];
   return Requantized(c, y, 6, c[0].dtype());
 }
 
 Results QLinearConcat(const Context& c) {
   Values parts;
-  for (size_t i = 2; i < c.inputs().size(); i += 3) parts.push_back(Operand(c, i));
+  for (size_t i = 2; i < c.inputs().size(); i += 3) parts.push_back(DequantizedOperand(c, i));
   return Requantized(c, Concat(parts, c.Int("axis")), 0, c[2].dtype());
 }
 
 Results QLinearWhere(const Context& c) {
-  return Requantized(c, Where(c[0], Operand(c, 1), Operand(c, 4)), 7, c[1].dtype());
+  return Requantized(c, Where(c[0], DequantizedOperand(c, 1), DequantizedOperand(c, 4)), 7,
+                     c[1].dtype());
 }
 
 constexpr std::string_view kQuantizes = "4, 8 and 16-bit integers";
 constexpr std::string_view kDequantizes = "4, 8, 16 and 32-bit integers";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizeOperators[] = {
     {"QuantizeLinear", "axis block_size output_dtype precision saturate", QuantizeLinear,
      Halves::kKept, kQuantizes},
     {"DequantizeLinear", "axis block_size output_dtype", DequantizeLinear, Halves::kKept,
@@ -112,6 +115,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList QuantizeOperators() { return kOperators; }
+OperatorList QuantizeOperators() { return kQuantizeOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -72,7 +72,7 @@ Results Dropout(const Context& c) {
   return {Cast(scaled, c[0].dtype()), kept};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRandomOperators[] = {
     {"RandomNormal", "dtype mean scale seed shape", PTERON_LOWER(Normal(c, GivenType(c)))},
     {"RandomNormalLike", "dtype mean scale seed", PTERON_LOWER(Normal(c, TypeLike(c))),
      Halves::kKept},
@@ -86,6 +86,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList RandomOperators() { return kOperators; }
+OperatorList RandomOperators() { return kRandomOperators; }
 
 }  // namespace pteron::converter::onnx

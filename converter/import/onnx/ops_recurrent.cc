@@ -114,7 +114,7 @@ constexpr std::string_view kAttributes =
 constexpr std::string_view kLimits =
     "no float64; the activations Sigmoid, Tanh, Relu, LeakyRelu and HardSigmoid";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"RNN", kAttributes, Recurrent, Halves::kWidened, kLimits},
     {"GRU", kAttributes, Recurrent, Halves::kWidened, kLimits},
     {"LSTM", kAttributes, Recurrent, Halves::kWidened, kLimits},
@@ -122,6 +122,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList RecurrentOperators() { return kOperators; }
+OperatorList RecurrentOperators() { return kRecurrentOperators; }
 
 }  // namespace pteron::converter::onnx

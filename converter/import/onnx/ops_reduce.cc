@@ -84,7 +84,7 @@ Results Accumulate(const Context& c) {
         Halves::kWidened, "constant axes"                                             \
   }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReduceOperators[] = {
     PTERON_REDUCE("ReduceSum", Reduce(kSum, x, axes)),
     PTERON_REDUCE("ReduceMean", Reduce(kMean, x, axes)),
     PTERON_REDUCE("ReduceProd", Reduce(kProduct, x, axes)),
@@ -106,6 +106,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ReduceOperators() { return kOperators; }
+OperatorList ReduceOperators() { return kReduceOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -111,7 +111,7 @@ Results GridSample(const Context& c) {
   return SampleGrid(c[0], c[1], mode, padding, c.Flag("align_corners"));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResampleOperators[] = {
     {"Resize",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value "
@@ -127,6 +127,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ResampleOperators() { return kOperators; }
+OperatorList ResampleOperators() { return kResampleOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -209,7 +209,7 @@ Results SpaceToDepth(const Context& c) {
               {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"Shape", "start end", ShapeOf},
     {"Size", "", PTERON_LOWER(IntegerScalar(c.graph(), c[0].element_count()))},
     {"Reshape", "allowzero", Reshape, Halves::kWidened, "the length of the shape is fixed"},
@@ -233,6 +233,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ShapeOperators() { return kOperators; }
+OperatorList ShapeOperators() { return kShapeOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -63,7 +63,7 @@ Results Hamming(const Context& c) {
   return CosineWindow(c, 25.0 / 46, 21.0 / 46, 0);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"HannWindow", "output_datatype periodic", PTERON_LOWER(CosineWindow(c, 0.5, 0.5, 0))},
     {"HammingWindow", "alpha beta output_datatype periodic", Hamming},
     {"BlackmanWindow", "output_datatype periodic", PTERON_LOWER(CosineWindow(c, 0.42, 0.5, 0.08))},
@@ -75,6 +75,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList SignalOperators() { return kOperators; }
+OperatorList SignalOperators() { return kSignalOperators; }
 
 }  // namespace pteron::converter::onnx

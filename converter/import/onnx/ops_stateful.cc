@@ -71,7 +71,7 @@ Results LinearAttentionGate(const Context& c) {
   return {decay, c.Optional(3) ? Activate(c[3], {Activation::Kind::kSigmoid}) : Value()};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kStatefulOperators[] = {
     {"CausalConvWithState", "activation dilation", CausalConvWithState, Halves::kWidened,
      "no float64; a fixed number of channels; at least one token"},
     {"com.microsoft::CausalConvWithState", "activation channels_last dilation ndim state_window",
@@ -87,6 +87,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList StatefulOperators() { return kOperators; }
+OperatorList StatefulOperators() { return kStatefulOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -83,7 +83,7 @@ Results TfIdfVectorizer(const Context& c) {
   return c[0].rank() == 2 ? counts : Squeeze(counts, {0});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kTextOperators[] = {
     {"TfIdfVectorizer",
      "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
      "weights",
@@ -92,6 +92,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList TextOperators() { return kOperators; }
+OperatorList TextOperators() { return kTextOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -115,7 +115,7 @@ Results Col2Im(const Context& c) {
 
 constexpr std::string_view kFloatsOnly = "no float64; up to 3 spatial dimensions";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"Conv", "auto_pad dilations group kernel_shape pads strides", Conv, Halves::kWidened,
      kFloatsOnly},
     {"ConvTranspose",
@@ -139,6 +139,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList WindowOperators() { return kOperators; }
+OperatorList WindowOperators() { return kWindowOperators; }
 
 }  // namespace pteron::converter::onnx

@@ -8,8 +8,6 @@
 namespace pteron::converter::onnx {
 namespace {
 
-using Kind = StateSize::Kind;
-
 std::vector<const shape::Atom*> SymbolsOf(Expr size) {
   shape::FormulaCompiler compiler;
   compiler.Add(size);
@@ -38,14 +36,15 @@ class Inference {
     for (const Value& input : std::span(inputs).first(inputs.size() - state_count)) {
       plain.insert(input->name);
       for (const int axis : input->binding_dims)
-        by_symbol_[shape::SoleAtom(input.dim(axis))] = {Kind::kInput, input->name, size_t(axis)};
+        by_symbol_[shape::SoleAtom(input.dim(axis))] = {StateSize::Kind::kInput, input->name,
+                                                        size_t(axis)};
     }
     for (const ValueInfoProto& input : proto.inputs) {
       if (!plain.contains(std::string(input.name)) || !input.shape) continue;
       for (size_t axis = 0; axis < input.shape->size(); ++axis) {
         if ((*input.shape)[axis].value < 0)
           by_name_.try_emplace(DimName(input, axis, options),
-                               StateSize{Kind::kInput, std::string(input.name), axis});
+                               StateSize{StateSize::Kind::kInput, std::string(input.name), axis});
       }
     }
   }
@@ -76,7 +75,7 @@ class Inference {
   }
 
   StateSize Growing(const std::string& name, const std::string& result_name) {
-    StateSize size{Kind::kOwn, name, 0, kSizeRange};
+    StateSize size{StateSize::Kind::kOwn, name, 0, kSizeRange};
     for (const std::string& each : {name, result_name}) {
       const auto given = given_.find(each);
       if (given == given_.end()) continue;
@@ -112,14 +111,15 @@ class Inference {
     const auto other = std::ranges::find_if_not(next, is_own);
     if (other == next.end() && DeclaredResult(pair, axis).value >= 0)
       return Fixed(DeclaredResult(pair, axis).value);
-    if (given != given_.end()) return {Kind::kOwn, name, 0, {given->second.min, given->second.max}};
-    if (other != next.end()) return {Kind::kOwn, name, 0, kSizeRange};
+    if (given != given_.end())
+      return {StateSize::Kind::kOwn, name, 0, {given->second.min, given->second.max}};
+    if (other != next.end()) return {StateSize::Kind::kOwn, name, 0, kSizeRange};
     if (warned_.insert(name).second) {
       warnings_.push_back(
           Text("nothing gives the size ", Quoted(name), " of state ", Quoted(pair.input->name),
                ", so it starts as 1; to change that, add ", "--dim ", Printable(name), "=N"));
     }
-    return {Kind::kOwn, name, 0, {1, kLargestDim}};
+    return {StateSize::Kind::kOwn, name, 0, {1, kLargestDim}};
   }
 
   const GraphProto& proto_;

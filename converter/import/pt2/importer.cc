@@ -6,7 +6,6 @@ namespace pteron::converter::pt2 {
 namespace {
 
 using Kind = Operand::Kind;
-using Part = Call::Part;
 
 // A loop's body is lowered again whenever a size turns out to vary, and so is each loop within it.
 constexpr int kMostWalks = 256;
@@ -117,7 +116,7 @@ Values Importer::RunInBlock(const Function& function, Bindings inputs) {
 
 Bindings Importer::Lower(const Scope& scope, const Statement& statement) {
   const Target& target = targets_[statement.target];
-  const auto lower = [&](const Operator& row, Part part) {
+  const auto lower = [&](const Operator& row, Call::Part part) {
     const Call call(*this, scope, statement, row, target.name, part);
     Results results = row.lower(call);
     call.RefuseUnreadArguments();
@@ -130,13 +129,14 @@ Bindings Importer::Lower(const Scope& scope, const Statement& statement) {
       (gives_complex ||
        std::ranges::any_of(statement.arguments, is_complex, &NamedOperand::operand));
   if (gives_complex && !has_complex_form && target.row->use >= Use::kLinear) {
-    const Values real = lower(*target.row, Part::kReal).values;
-    const Values imaginary = lower(*target.row, Part::kImaginary).values;
+    const Values real = lower(*target.row, Call::Part::kReal).values;
+    const Values imaginary = lower(*target.row, Call::Part::kImaginary).values;
     Values values;
     for (size_t i = 0; i < real.size(); ++i) values.insert(values.end(), {real[i], imaginary[i]});
     return Stored(scope, statement, target, values);
   }
-  Results results = lower(has_complex_form ? *target.complex_form : *target.row, Part::kWhole);
+  Results results =
+      lower(has_complex_form ? *target.complex_form : *target.row, Call::Part::kWhole);
   if (results.bindings.empty()) return Stored(scope, statement, target, std::move(results.values));
   PTERON_EXPECT(results.bindings.size() >= statement.results.size(), "it has too many results");
   return results.bindings;
@@ -193,7 +193,7 @@ Alias* Importer::ViewOf(const Scope& scope, const Statement& statement, const Ta
   const Value whole = parent.Read();
   if (value == whole || (value->unrounded && value->unrounded == whole->unrounded)) return &parent;
   const auto view = [this, &scope, &statement, &target, result, dims = value.dims()](Value x) {
-    const Call call(*this, scope, statement, *target.row, target.name, Part::kReal, x);
+    const Call call(*this, scope, statement, *target.row, target.name, Call::Part::kReal, x);
     return Narrow(View(target.row->lower(call).values[result], dims), x.dtype());
   };
   return &aliases_.emplace_back(value, parent, view);

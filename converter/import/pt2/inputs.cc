@@ -22,9 +22,9 @@ struct Input {
 std::string DimName(const Input& input, size_t axis) { return Text(input.name, "_dim", axis); }
 
 // factor * symbol + offset, as PyTorch's derived dimensions are.
-struct Line {
+struct LinearSize {
   // The symbol is empty for any other formula.
-  explicit Line(std::string_view formula) {
+  explicit LinearSize(std::string_view formula) {
     bool has_one = true;
     const auto at = [&](int64_t value) {
       return Evaluate(formula, [&](const std::string& name) {
@@ -110,7 +110,7 @@ class Declarations {
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       const Size& size = input.meta.sizes[axis];
       if (size.formula.empty() || !SymbolOf(size.formula).empty()) continue;
-      const Line line(size.formula);
+      const LinearSize line(size.formula);
       sizes_.Define(line.symbol, FloorDiv(dims[axis] - line.offset, line.factor));
       const Expr derived = sizes_.Of(size);
       if (!derived.is_defined()) continue;
@@ -139,7 +139,7 @@ class Declarations {
  private:
   // PyTorch gives a least size of 2 where it means 0.
   Range ExportedRange(const std::string& formula) const {
-    const Line line(formula);
+    const LinearSize line(formula);
     if (line.symbol.empty()) return kSizeRange;
     Range range = sizes_.RangeOf(line.symbol);
     if (range.min <= 2) range.min = 0;

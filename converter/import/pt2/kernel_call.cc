@@ -8,7 +8,6 @@ namespace pteron::converter::pt2 {
 namespace {
 
 using Kind = Operand::Kind;
-using ops::Type;
 
 // For "add", those named "aten::add.*" and "aten::add_copy.*".
 std::vector<const kernels::Kernel*> KernelsNamed(std::string_view name) {
@@ -27,7 +26,7 @@ std::vector<const kernels::Kernel*> KernelsNamed(std::string_view name) {
   return found;
 }
 
-bool TakesTensor(Type type) { return type <= Type::kMaybePacked; }
+bool TakesTensor(ops::Type type) { return type <= ops::Type::kMaybePacked; }
 
 bool Fits(const Call& c, const kernels::Kernel& kernel) {
   for (const auto& [name, operand] : c.statement().arguments) {
@@ -35,7 +34,7 @@ bool Fits(const Call& c, const kernels::Kernel& kernel) {
     const auto parameter = std::ranges::find(kernel.parameters, name, &ops::Parameter::name);
     if (parameter == kernel.parameters.end() ||
         TakesTensor(parameter->type) != (operand.kind == Kind::kTensor) ||
-        (parameter->type == Type::kInt && operand.kind == Kind::kList))
+        (parameter->type == ops::Type::kInt && operand.kind == Kind::kList))
       return false;
   }
   return std::ranges::all_of(kernel.parameters, [&](const ops::Parameter& parameter) {
@@ -48,13 +47,14 @@ Argument ArgumentFor(const Call& c, const ops::Parameter& parameter) {
   if (!c.Has(name) || (IsAboutPlacement(name) && parameter.is_optional()))
     return DefaultOf(parameter);
   if (TakesTensor(parameter.type)) return c[name];
-  if (parameter.type == Type::kTensors || parameter.type == Type::kTensorsWithGaps)
+  if (parameter.type == ops::Type::kTensors || parameter.type == ops::Type::kTensorsWithGaps)
     return c.List(name);
-  if (parameter.type == Type::kInt) return c.Int(name);
-  if (parameter.type == Type::kInts) return c.IntList(name);
-  if (parameter.type == Type::kBool) return c.Flag(name);
-  if (parameter.type == Type::kString) return c.String(name);
-  if (parameter.type != Type::kScalar) Refuse("its argument ", Quoted(name), " is not supported");
+  if (parameter.type == ops::Type::kInt) return c.Int(name);
+  if (parameter.type == ops::Type::kInts) return c.IntList(name);
+  if (parameter.type == ops::Type::kBool) return c.Flag(name);
+  if (parameter.type == ops::Type::kString) return c.String(name);
+  if (parameter.type != ops::Type::kScalar)
+    Refuse("its argument ", Quoted(name), " is not supported");
   const DType dtype = c.scope().Resolve(c.Get(name)).number.dtype;
   if (dtype == DType::kFloat64) return c.Real(name);
   return dtype == DType::kBool ? Argument(c.Flag(name)) : Argument(c.Int(name));

@@ -89,7 +89,7 @@ Results EncoderLayer(const Call& c) {
   return x;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", Attention,
      Use::kComputes, "enable_gqa"},
     {"_native_multi_head_attention", NativeMultiHead, Use::kComputes,
@@ -99,6 +99,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList AttentionOperators() { return kOperators; }
+OperatorList AttentionOperators() { return kAttentionOperators; }
 
 }  // namespace pteron::converter::pt2

@@ -48,7 +48,7 @@ Values Times(const Call& c, Value (*product)(Value, Value), bool conjugates = fa
 
 Value Multiply(Value a, Value b) { return a * b; }
 
-Results Divide(const Call& c) {
+Results DivideComplex(const Call& c) {
   const Values product = Times(c, Multiply, true);
   const Value size = SquaredSize(ComplexOf(c, "other"));
   return {product[0] / size, product[1] / size};
@@ -174,12 +174,12 @@ Results Angle(const Call& c) {
 constexpr Operator kForms[] = {
     {"mul", PTERON_TORCH(Times(c, Multiply))},
     {"matmul mm bmm", PTERON_TORCH(Times(c, Matmul))},
-    {"div", Divide},
+    {"div", DivideComplex},
     {"abs", PTERON_TORCH(Sqrt(SquaredSize(ComplexOf(c, "self"))))},
     {"exp", PTERON_TORCH(Polar(Exp(ComplexOf(c, "self").real), ComplexOf(c, "self").imaginary))},
 };
 
-constexpr Operator kOperators[] = {
+constexpr Operator kComplexOperators[] = {
     {"view_as_real", PTERON_TORCH(Interleaved(c.Parts("self"))), Use::kRecasts},
     {"view_as_complex", PTERON_TORCH(Apart(c.x())), Use::kRecasts},
     {"conj _conj", Conjugate, Use::kRecasts},
@@ -199,7 +199,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ComplexOperators() { return kOperators; }
+OperatorList ComplexOperators() { return kComplexOperators; }
 OperatorList ComplexForms() { return kForms; }
 
 }  // namespace pteron::converter::pt2

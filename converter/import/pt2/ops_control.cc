@@ -105,7 +105,7 @@ Results Scan(const Call& c) {
                 });
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"higher_order.wrap_with_set_grad_enabled higher_order.wrap_with_autocast", Inline},
     {"higher_order.cond", Cond},
     {"higher_order.while_loop", WhileLoop},
@@ -114,6 +114,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ControlOperators() { return kOperators; }
+OperatorList ControlOperators() { return kControlOperators; }
 
 }  // namespace pteron::converter::pt2

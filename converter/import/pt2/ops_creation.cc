@@ -22,7 +22,7 @@ Value Double(const Call& c, std::string_view name, double absent) {
   return c.Has(name) ? Cast(c[name], DType::kFloat64) : Scalar(c.graph(), DType::kFloat64, absent);
 }
 
-Results Range(const Call& c) {
+Results EvenSteps(const Call& c) {
   Graph& graph = c.graph();
   const auto is_real = [&](std::string_view name) {
     return c.Has(name) && IsFloating(c[name].dtype());
@@ -111,7 +111,7 @@ Results Multinomial(const Call& c) {
   return c.self().rank() == 1 ? Squeeze(chosen, {0}) : chosen;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kCreationOperators[] = {
     {"zeros zeros_like new_zeros zero empty empty_like new_empty empty_strided new_empty_strided "
      "empty_permuted",
      PTERON_TORCH(Filled(c, 0)), Use::kLinear, "self stride physical_layout"},
@@ -120,7 +120,7 @@ constexpr Operator kOperators[] = {
      PTERON_TORCH(Expand(View(c.Term("fill_value value"), {}), SizeOrLike(c))), Use::kLinear,
      "self"},
     {"scalar_tensor", PTERON_TORCH(c.x())},
-    {"arange", Range},
+    {"arange", EvenSteps},
     {"linspace", PTERON_TORCH(Spaced(c))},
     {"logspace", PTERON_TORCH(Power(Double(c, "base", 10), Spaced(c)))},
     {"eye", Eye},
@@ -140,6 +140,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList CreationOperators() { return kOperators; }
+OperatorList CreationOperators() { return kCreationOperators; }
 
 }  // namespace pteron::converter::pt2

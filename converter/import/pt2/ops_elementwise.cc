@@ -10,7 +10,6 @@
 namespace pteron::converter::pt2 {
 namespace {
 
-using Kind = Activation::Kind;
 constexpr double kInfinity = HUGE_VAL;
 constexpr double kHalfMax = 65504;
 constexpr double kBFloat16Max = 0x1.FEp127;
@@ -94,20 +93,23 @@ Value ZeroWhere(Value condition, Value x) { return Where(condition, ScalarLike(x
 
 // Other dtypes have no activations, but formulas.
 Value Sigmoid(Value x) {
-  return x.dtype() == DType::kFloat32 ? Activate(x, {Kind::kSigmoid}) : Unary(aten::kSigmoid, x);
+  return x.dtype() == DType::kFloat32 ? Activate(x, {Activation::Kind::kSigmoid})
+                                      : Unary(aten::kSigmoid, x);
 }
 Value Tanh(Value x) {
-  return x.dtype() == DType::kFloat32 ? Activate(x, {Kind::kTanh}) : Unary(aten::kTanh, x);
+  return x.dtype() == DType::kFloat32 ? Activate(x, {Activation::Kind::kTanh})
+                                      : Unary(aten::kTanh, x);
 }
 Value Silu(Value x) {
-  return x.dtype() == DType::kFloat32 ? Activate(x, {Kind::kSilu}) : x * Sigmoid(x);
+  return x.dtype() == DType::kFloat32 ? Activate(x, {Activation::Kind::kSilu}) : x * Sigmoid(x);
 }
 Value HardSigmoid(Value x) {
-  return x.dtype() == DType::kFloat32 ? Activate(x, {Kind::kHardSigmoid, 1.0F / 6, 0.5F})
-                                      : Clamp(x + 3, 0, 6) / 6;
+  return x.dtype() == DType::kFloat32
+             ? Activate(x, {Activation::Kind::kHardSigmoid, 1.0F / 6, 0.5F})
+             : Clamp(x + 3, 0, 6) / 6;
 }
 Value HardSwish(Value x) {
-  return x.dtype() == DType::kFloat32 ? Activate(x, {Kind::kHardSwish, 1.0F / 6, 0.5F})
+  return x.dtype() == DType::kFloat32 ? Activate(x, {Activation::Kind::kHardSwish, 1.0F / 6, 0.5F})
                                       : x * HardSigmoid(x);
 }
 Value Softplus(Value x) { return Clamp(x, 0, kInfinity) + Unary(aten::kLog1p, Exp(-Abs(x))); }
@@ -232,7 +234,7 @@ Results Choice(const Call& c) {
   return is_zero ? NansAsZeros(other) : Where(condition, chosen, other);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"add", PTERON_TORCH(c.x() + Scaled(c, Other(c))), Use::kLinear},
     {"sub", PTERON_TORCH(c.x() - Scaled(c, Other(c))), Use::kLinear},
     {"rsub", PTERON_TORCH(Other(c) - Scaled(c, c.x())), Use::kLinear},
@@ -322,6 +324,6 @@ Value LogAddExp(Value a, Value b) {
 
 Value NansAsZeros(Value x) { return ZeroWhere(IsNan(x), x); }
 
-OperatorList ElementwiseOperators() { return kOperators; }
+OperatorList ElementwiseOperators() { return kElementwiseOperators; }
 
 }  // namespace pteron::converter::pt2

@@ -323,7 +323,7 @@ Results MaskedIndex(const Call& c) {
   return Where(Truth(c["mask"]), Taken(c, indices), c.Term("fill"));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexOperators[] = {
     {"index", PTERON_TORCH(Taken(c, c.List("indices"))), kMoves},
     {"_unsafe_masked_index", MaskedIndex},
     {"index_put", IndexPut, kMoves, "unsafe"},
@@ -355,6 +355,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList IndexOperators() { return kOperators; }
+OperatorList IndexOperators() { return kIndexOperators; }
 
 }  // namespace pteron::converter::pt2

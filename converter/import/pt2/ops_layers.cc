@@ -97,7 +97,7 @@ Results ClassLoss(const Call& c) {
   return c.Setting("reduction", 1) == 1 ? Total(c, losses) / Total(c, weights) : Total(c, losses);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayerOperators[] = {
     {"layer_norm native_layer_norm rms_norm _fused_rms_norm", NormalizeRows, Use::kComputes,
      "cudnn_enable"},
     {"group_norm native_group_norm", PTERON_TORCH(NormalizeGroups(c, c.Int("num_groups group"))),
@@ -112,6 +112,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList LayerOperators() { return kOperators; }
+OperatorList LayerOperators() { return kLayerOperators; }
 
 }  // namespace pteron::converter::pt2

@@ -108,7 +108,7 @@ Results Constrain(const Call& c) {
                 "a number that the model reads is outside the range that it was exported for");
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNumberOperators[] = {
     {"_operator.add _operator.sub _operator.mul _operator.truediv _operator.floordiv _operator.mod "
      "_operator.pow _operator.neg _operator.pos _operator.eq _operator.ne _operator.lt "
      "_operator.le "
@@ -130,6 +130,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList NumberOperators() { return kOperators; }
+OperatorList NumberOperators() { return kNumberOperators; }
 
 }  // namespace pteron::converter::pt2

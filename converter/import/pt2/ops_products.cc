@@ -119,7 +119,7 @@ Results GroupedProduct(const Call& c) {
   return View(Concat(parts, 0), {x.dim(0), matrices.dim(2)});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kProductOperators[] = {
     {"linear", PTERON_TORCH(Dense(c.x(), c.Term("weight"), c.OptionalTerm("bias")))},
     {"bmm", PTERON_TORCH(BatchProduct(c.x(), Second(c)))},
     {"matmul linalg_matmul mm mv dot vdot", PTERON_TORCH(Matmul(c.x(), Second(c)))},
@@ -142,6 +142,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ProductOperators() { return kOperators; }
+OperatorList ProductOperators() { return kProductOperators; }
 
 }  // namespace pteron::converter::pt2

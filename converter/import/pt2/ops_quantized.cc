@@ -80,7 +80,7 @@ Results FakeQuantize(const Call& c) {
   return (Clamp(steps, c.Real("quant_min"), c.Real("quant_max")) - parameter("zero_point")) * scale;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizedOperators[] = {
     {"quantized_decomposed.choose_qparams quantized_decomposed.choose_qparams_per_token_asymmetric",
      ChooseParameters},
     {"quantized_decomposed.quantize_per_tensor quantized_decomposed.quantize_per_token",
@@ -96,6 +96,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList QuantizedOperators() { return kOperators; }
+OperatorList QuantizedOperators() { return kQuantizedOperators; }
 
 }  // namespace pteron::converter::pt2

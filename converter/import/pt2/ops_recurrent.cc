@@ -4,8 +4,6 @@
 namespace pteron::converter::pt2 {
 namespace {
 
-using Kind = Activation::Kind;
-
 struct Weights {
   Value input;
   Value hidden;
@@ -53,10 +51,10 @@ Values Run(const Call& c, Value x, Weights weights, const Values& initial, bool 
     weights.hidden = Matmul(weights.hidden, weights.projection);
   }
   const Activation curve =
-      c.name().starts_with("rnn_relu") ? Activation::Relu() : Activation{Kind::kTanh};
+      c.name().starts_with("rnn_relu") ? Activation::Relu() : Activation{Activation::Kind::kTanh};
   std::vector<double> activations;
   for (const Activation& each :
-       {is_lstm || is_gru ? Activation{Kind::kSigmoid} : curve, curve, curve})
+       {is_lstm || is_gru ? Activation{Activation::Kind::kSigmoid} : curve, curve, curve})
     std::ranges::copy(Argument(each).reals, std::back_inserter(activations));
   const Type state{x.dtype(), {x.dim(1), size}};
   Values results =
@@ -114,13 +112,13 @@ Results Cell(const Call& c) {
   return {results[1], results[2]};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"lstm gru rnn_tanh rnn_relu", Layers, Use::kComputes, "dropout"},
     {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", Cell},
 };
 
 }  // namespace
 
-OperatorList RecurrentOperators() { return kOperators; }
+OperatorList RecurrentOperators() { return kRecurrentOperators; }
 
 }  // namespace pteron::converter::pt2

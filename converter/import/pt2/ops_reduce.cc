@@ -264,7 +264,7 @@ Results Distance(const Call& c) {
   return View(NormOf(gap, Iota(0, gap.rank()), c.Real("p", 2)), {});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"sum", PTERON_TORCH(Over(c, kSum, c.x())), Use::kLinear},
     {"mean", PTERON_TORCH(Over(c, kMean, c.x())), Use::kLinear},
     {"nansum", PTERON_TORCH(Over(c, kSum, Cast(NansAsZeros(c.self()), c.dtype())))},
@@ -303,6 +303,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ReductionOperators() { return kOperators; }
+OperatorList ReductionOperators() { return kReductionOperators; }
 
 }  // namespace pteron::converter::pt2

@@ -140,7 +140,7 @@ Results RoiAlign(const Call& c) {
               false);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResampleOperators[] = {
     {"upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
      "_upsample_nearest_exact2d _upsample_nearest_exact3d",
      UpsampleNearest},
@@ -155,6 +155,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ResampleOperators() { return kOperators; }
+OperatorList ResampleOperators() { return kResampleOperators; }
 
 }  // namespace pteron::converter::pt2

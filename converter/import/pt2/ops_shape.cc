@@ -243,7 +243,7 @@ Results BlockDiagonal(const Call& c) {
   return Concat(rows, 0);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"clone", PTERON_TORCH(c.self()), kMoves},
     {"copy", Copy, kMoves},
     {"cat concat concatenate", PTERON_TORCH(Concat(JoinedParts(c), c.Setting("dim", 0))), kMoves},
@@ -275,6 +275,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ShapeOperators() { return kOperators; }
+OperatorList ShapeOperators() { return kShapeOperators; }
 
 }  // namespace pteron::converter::pt2

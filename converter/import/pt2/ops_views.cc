@@ -305,7 +305,7 @@ Results Dropout(const Call& c) {
   return {x, Expand(Scalar(c.graph(), DType::kBool, 1), x.dims())};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kViewOperators[] = {
     {"alias detach lift_fresh positive resolve_conj resolve_neg requires_grad",
      PTERON_TORCH(c.self()), kViews, "requires_grad"},
     {"view view_as", ViewAs, kViews},
@@ -351,6 +351,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList ViewOperators() { return kOperators; }
+OperatorList ViewOperators() { return kViewOperators; }
 
 }  // namespace pteron::converter::pt2

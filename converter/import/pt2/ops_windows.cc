@@ -6,7 +6,7 @@ namespace pteron::converter::pt2 {
 namespace {
 
 // The number in a name such as "max_pool2d_with_indices".
-int AxesOf(const Call& c) { return c.name()[c.name().find_first_of("123")] - '0'; }
+int SpatialAxes(const Call& c) { return c.name()[c.name().find_first_of("123")] - '0'; }
 
 Value Batched(const Call& c, int axes) {
   const Value x = c.x();
@@ -59,8 +59,8 @@ Results Deform(const Call& c) {
 }
 
 Value Pooled(const Call& c, Pooling pooling) {
-  const Dims kernel = c.PerAxis("kernel_size", AxesOf(c));
-  return AsGiven(c, Pool(pooling, Cast(Batched(c, AxesOf(c)), DType::kFloat32),
+  const Dims kernel = c.PerAxis("kernel_size", SpatialAxes(c));
+  return AsGiven(c, Pool(pooling, Cast(Batched(c, SpatialAxes(c)), DType::kFloat32),
                          WindowOf(c, kernel, kernel), c.Flag("ceil_mode")));
 }
 
@@ -118,8 +118,8 @@ Value EvenlyPooled(Value x, const Dims& sizes, bool takes_largest) {
 }
 
 Results AdaptiveAverage(const Call& c) {
-  Value x = Batched(c, AxesOf(c));
-  const Dims sizes = c.PerAxis("output_size", AxesOf(c));
+  Value x = Batched(c, SpatialAxes(c));
+  const Dims sizes = c.PerAxis("output_size", SpatialAxes(c));
   if (const Value even = EvenlyPooled(x, sizes, false)) return AsGiven(c, even);
   for (int axis = 2; axis < x.rank(); ++axis) {
     const Spans spans(c.graph(), x.dim(axis), sizes[axis - 2]);
@@ -135,8 +135,8 @@ Results AdaptiveAverage(const Call& c) {
 }
 
 Results AdaptiveMax(const Call& c) {
-  Value x = Batched(c, AxesOf(c));
-  const Dims sizes = c.PerAxis("output_size", AxesOf(c));
+  Value x = Batched(c, SpatialAxes(c));
+  const Dims sizes = c.PerAxis("output_size", SpatialAxes(c));
   const Value even = EvenlyPooled(x, sizes, true);
   const Dims image = Part(x.dims(), 2, x.rank());
   Value where = Expand(View(Arange(c.graph(), shape::ProductOf(image)), image), x.dims());
@@ -154,10 +154,10 @@ Results AdaptiveMax(const Call& c) {
 
 Results MaxUnpool(const Call& c) {
   const Value x = c.x();
-  const Dims image = c.PerAxis("output_size", AxesOf(c));
-  const Dims outer = Part(x.dims(), 0, x.rank() - AxesOf(c));
+  const Dims image = c.PerAxis("output_size", SpatialAxes(c));
+  const Dims outer = Part(x.dims(), 0, x.rank() - SpatialAxes(c));
   const Dims rows =
-      Joined({outer, {shape::ProductOf(Part(x.dims(), x.rank() - AxesOf(c), x.rank()))}});
+      Joined({outer, {shape::ProductOf(Part(x.dims(), x.rank() - SpatialAxes(c), x.rank()))}});
   const Value zeros = Expand(ScalarLike(x, 0), Joined({outer, {shape::ProductOf(image)}}));
   return View(PutAlong(zeros, -1, View(c["indices"], rows), View(x, rows), "none"),
               Joined({outer, image}));
@@ -189,7 +189,7 @@ Results FoldPatches(const Call& c) {
   return c.self().rank() == 2 ? Squeeze(image, {0}) : image;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
      "conv_transpose3d",
      Convolve, Use::kComputes, "benchmark deterministic cudnn_enabled allow_tf32"},
@@ -209,6 +209,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-OperatorList WindowOperators() { return kOperators; }
+OperatorList WindowOperators() { return kWindowOperators; }
 
 }  // namespace pteron::converter::pt2

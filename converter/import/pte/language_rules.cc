@@ -136,7 +136,7 @@ Values DeltaRule(const Call& c, const Args<llama::DeltaRule>& args) {
   return {Permute(results[0], PositionsFirst()), results[1]};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kLanguageRules[] = {
     PTERON_RULE((llama::kUpdateCache),
                 {Nothing(c), Written(args.cache, args.value, args.start_pos)}),
     PTERON_RULE((llama::kUpdateCacheWithIndices), {Nothing(c), WrittenAt(args)}),
@@ -149,6 +149,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> LanguageRules() { return kRules; }
+std::span<const Rule> LanguageRules() { return kLanguageRules; }
 
 }  // namespace pteron::converter::lift

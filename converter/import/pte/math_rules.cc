@@ -156,7 +156,7 @@ Values Upsampled(const Call& c, const auto& args) {
   return {c.Giving(dims)};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMathRules[] = {
     PTERON_RULE((aten::kAdd, aten::kAddScalar),
                 {c.Operand(args.self) + c.Operand(args.other) * c.Operand(args.alpha)}),
     PTERON_RULE((aten::kSub, aten::kSubScalar),
@@ -225,6 +225,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> MathRules() { return kRules; }
+std::span<const Rule> MathRules() { return kMathRules; }
 
 }  // namespace pteron::converter::lift

@@ -130,7 +130,7 @@ Values ChosenPerToken(const Call& c, const Args<quantized::ChooseQparamsPerToken
   return EmitList(c.graph, c.kernel, c.arguments, {{DType::kFloat64, dims}, {DType::kInt64, dims}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kQuantizedRules[] = {
     PTERON_RULE((native::kRoundToGrid), Rounded(c, args)),
     PTERON_RULE((native::kRoundToOwnGrid), RoundedToOwnGrid(args)),
     PTERON_RULE((native::kUnpackBits), UnpackedBits(args)),
@@ -148,6 +148,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> QuantizedRules() { return kRules; }
+std::span<const Rule> QuantizedRules() { return kQuantizedRules; }
 
 }  // namespace pteron::converter::lift

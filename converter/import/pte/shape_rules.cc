@@ -224,7 +224,7 @@ Values Resized(const Call& c, const Args<native::Resize>& args) {
   return {c.Giving(dims)};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kShapeRules[] = {
     PTERON_RULE((aten::kAliasCopy, aten::kClone, aten::kDetachCopy, aten::kLiftFreshCopy,
                  aten::kToCopy, aten::kCloneDimOrder, aten::kToDimOrderCopy),
                 {args.self}),
@@ -273,6 +273,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> ShapeRules() { return kRules; }
+std::span<const Rule> ShapeRules() { return kShapeRules; }
 
 }  // namespace pteron::converter::lift

@@ -15,7 +15,7 @@
 namespace pteron::converter {
 namespace {
 
-struct ElementType {
+struct GgmlType {
   uint32_t number;
   std::string_view name;
   int64_t block_elements;
@@ -24,7 +24,7 @@ struct ElementType {
 };
 
 // clang-format off
-constexpr ElementType kElementTypes[] = {
+constexpr GgmlType kElementTypes[] = {
     {0, "F32", 1, 4, DType::kFloat32}, {1, "F16", 1, 2, DType::kFloat16},
     {24, "I8", 1, 1, DType::kInt8}, {25, "I16", 1, 2, DType::kInt16},
     {26, "I32", 1, 4, DType::kInt32}, {27, "I64", 1, 8, DType::kInt64},
@@ -211,7 +211,7 @@ class GgufReader {
 
   absl::Status AddTensor(const Entry& entry, uint64_t base) {
     NamedTensor& tensor = result_.tensors.emplace_back(NamedTensor{entry.name});
-    const auto* const type = std::ranges::find(kElementTypes, entry.type, &ElementType::number);
+    const auto* const type = std::ranges::find(kElementTypes, entry.type, &GgmlType::number);
     if (type == std::end(kElementTypes)) {
       tensor.foreign_type = {Text("type ", entry.type, " "), entry.sizes};
       tensor.is_readable = false;

@@ -3,7 +3,7 @@
 namespace pteron::converter {
 namespace {
 
-constexpr std::string_view kInputs = R"(
+constexpr std::string_view kAttentionInputs = R"(
     symbols n
     %q float32[1, 1, 6, 4] = input
     %cache float16[n, 1, 2, 4] = input
@@ -11,7 +11,7 @@ constexpr std::string_view kInputs = R"(
 
 // The cache serves as both keys and values.
 std::string Exported(Changes changes = {}) {
-  return With(Text(kInputs, R"(
+  return With(Text(kAttentionInputs, R"(
       %queries float32[1, 6, 1, 4] = aten::permute_copy.out(%q, [0, 2, 1, 3])
       %wide float32[n, 1, 2, 4] = aten::_to_copy.out(%cache)
       %heads float32[1, 2, n, 4] = aten::permute_copy.out(%wide, [1, 2, 0, 3])
@@ -25,11 +25,11 @@ std::string Exported(Changes changes = {}) {
 }
 
 std::string Absorbed(Changes changes = {}) {
-  return With(
-      Text(kInputs, "%y float32[1, 6, 1, 4] = pteron::attention(%q, %cache, %cache, scale=0.5, ",
-           "zero_nan_rows=false, query_dims=[0, 2, 1, 3], key_dims=[1, 2, 0, 3], ",
-           "value_dims=[1, 2, 0, 3], result_dims=[0, 1, 2, 3])\nreturn %y"),
-      changes);
+  return With(Text(kAttentionInputs,
+                   "%y float32[1, 6, 1, 4] = pteron::attention(%q, %cache, %cache, scale=0.5, ",
+                   "zero_nan_rows=false, query_dims=[0, 2, 1, 3], key_dims=[1, 2, 0, 3], ",
+                   "value_dims=[1, 2, 0, 3], result_dims=[0, 1, 2, 3])\nreturn %y"),
+              changes);
 }
 
 constexpr Pass kAbsorb[] = {{"absorb", AbsorbIntoAttention}};

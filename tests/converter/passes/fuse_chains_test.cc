@@ -3,7 +3,7 @@
 namespace pteron::converter {
 namespace {
 
-constexpr std::string_view kOperands = R"(
+constexpr std::string_view kChainOperands = R"(
     symbols n
     %x float32[n, 2] = input
     %slope float32[2] = const {2, 3}
@@ -16,15 +16,15 @@ constexpr std::string_view kLearnedSlope = R"(
     return %y)";
 
 TEST(FuseChains, BranchesThatMeetBecomeOneOperator) {
-  ExpectRewrite(FuseChains, Text(kOperands, kLearnedSlope), Text(kOperands, R"(
+  ExpectRewrite(FuseChains, Text(kChainOperands, kLearnedSlope), Text(kChainOperands, R"(
       %y float32[n, 2] = pteron::chain([%x, %slope, %zero], [2, 0, 1, 1, 7, 0, 2, 2, 13, -2, -1, 0], [])
       return %y)"));
 }
 
 TEST(FuseChains, AResultThatIsNeededElsewhereStaysOutside) {
   ExpectRewrite(FuseChains,
-                Text(kOperands, With(kLearnedSlope, {{"return %y", "return %y, %scaled"}})),
-                Text(kOperands, R"(
+                Text(kChainOperands, With(kLearnedSlope, {{"return %y", "return %y, %scaled"}})),
+                Text(kChainOperands, R"(
       %scaled float32[n, 2] = aten::mul.out(%x, %slope)
       %y float32[n, 2] = pteron::chain([%x, %zero, %scaled], [7, 0, 1, 1, 13, -1, 2, 0], [])
       return %y, %scaled)"));

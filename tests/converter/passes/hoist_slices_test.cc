@@ -3,7 +3,7 @@
 namespace pteron::converter {
 namespace {
 
-constexpr std::string_view kInputs = R"(
+constexpr std::string_view kSlicedInputs = R"(
     %x float32[2, 5, 4] = input
     %z float32[2, 5, 4] = input
     %b float32[4] = const {5}
@@ -17,7 +17,7 @@ constexpr std::string_view kLayers = R"(
     return %y)";
 
 TEST(HoistSlices, LayersComputeOnlyTheWantedPosition) {
-  ExpectRewrite(HoistSlices, Text(kInputs, kLayers), Text(kInputs, R"(
+  ExpectRewrite(HoistSlices, Text(kSlicedInputs, kLayers), Text(kSlicedInputs, R"(
       %last float32[2, 1, 4] = aten::slice_copy.Tensor_out(%x, 1, 4, 5)
       %sum float32[2, 1, 4] = aten::add.out(%last, %b)
       %norm float32[2, 1, 4] = pteron::layer_norm(%sum, epsilon=0.5, centre=false)
@@ -26,7 +26,7 @@ TEST(HoistSlices, LayersComputeOnlyTheWantedPosition) {
 }
 
 TEST(HoistSlices, WhatIsNeededWholeIsNotComputedAgain) {
-  ExpectRewrite(HoistSlices, Text(kInputs, kLayers, ", %sum"), Text(kInputs, R"(
+  ExpectRewrite(HoistSlices, Text(kSlicedInputs, kLayers, ", %sum"), Text(kSlicedInputs, R"(
       %sum float32[2, 5, 4] = aten::add.out(%x, %b)
       %last float32[2, 1, 4] = aten::slice_copy.Tensor_out(%sum, 1, 4, 5)
       %norm float32[2, 1, 4] = pteron::layer_norm(%last, epsilon=0.5, centre=false)
@@ -35,7 +35,7 @@ TEST(HoistSlices, WhatIsNeededWholeIsNotComputedAgain) {
 }
 
 TEST(HoistSlices, OtherSlicesStay) {
-  const std::string text = Text(kInputs, kLayers);
+  const std::string text = Text(kSlicedInputs, kLayers);
   for (const std::string& miss : {
            text + ", %every",
            With(text, {{"[2, 1, 4]", "[2, 2, 4]"}, {"1, 4, 5", "1, 3, 5"}}),

@@ -24,7 +24,7 @@ void EncodeAndRun(Graph& graph) {
   MergeEqualNodes(graph);
 }
 
-std::string Given(std::string_view lines) {
+std::string GivenBlocks(std::string_view lines) {
   return Text(R"(
       symbols n
       %x float32[n, 100] = input
@@ -42,31 +42,31 @@ constexpr std::string_view kTwoLayers = R"(
       %y float32[n, 2] = pteron::linear(%x, %v, %b, %p, [9, 0, 0]))";
 
 TEST(UseBlockProducts, LayersShareTheRoundingOfTheirInput) {
-  const std::string after = Given(R"(
+  const std::string after = GivenBlocks(R"(
       %q uint8[n, 160] = pteron::quantize_blocks(%x, block=32)
       %p float32[n, 2] = pteron::block_linear(%q, weights=%w, block=32)
       %y float32[n, 2] = pteron::block_linear(%q, none, %v, %b, %p, [9, 0, 0], block=32))");
-  ExpectRewrite(EncodeAndRun<4, 32, true>, Given(kTwoLayers), after);
-  ExpectRewrite(EncodeAndRun<8, 64, true>, Given(kTwoLayers), after);
-  ExpectRewrite(EncodeAndRun<4, 0, true>, Given(kTwoLayers), after);
-  ExpectRewrite(EncodeAndRun<4, 48, true>, Given(kTwoLayers),
+  ExpectRewrite(EncodeAndRun<4, 32, true>, GivenBlocks(kTwoLayers), after);
+  ExpectRewrite(EncodeAndRun<8, 64, true>, GivenBlocks(kTwoLayers), after);
+  ExpectRewrite(EncodeAndRun<4, 0, true>, GivenBlocks(kTwoLayers), after);
+  ExpectRewrite(EncodeAndRun<4, 48, true>, GivenBlocks(kTwoLayers),
                 With(after, {{"block=32", "block=16"}, {"160", "168"}}));
 }
 
 TEST(UseBlockProducts, OtherLayersStayInFloat32) {
-  ExpectUntouched(UseBlockProducts, Given(kTwoLayers));
-  ExpectUntouched(EncodeAndRun<4, 32, false>, Given(kTwoLayers));
-  ExpectUntouched(EncodeAndRun<16, 0, true>, Given(kTwoLayers));
+  ExpectUntouched(UseBlockProducts, GivenBlocks(kTwoLayers));
+  ExpectUntouched(EncodeAndRun<4, 32, false>, GivenBlocks(kTwoLayers));
+  ExpectUntouched(EncodeAndRun<16, 0, true>, GivenBlocks(kTwoLayers));
   // No format has these groups.
-  ExpectUntouched(EncodeAndRun<4, 20, true>, Given(kTwoLayers));
+  ExpectUntouched(EncodeAndRun<4, 20, true>, GivenBlocks(kTwoLayers));
 }
 
 TEST(UseBlockProducts, BytesAreTakenAsTheyAre) {
-  const std::string layer = Given(R"(
+  const std::string layer = GivenBlocks(R"(
       %d float32[n, 100] = pteron::dequantize(%a, %g)
       %y float32[n, 2] = pteron::linear(%d, %w, %b))");
   ExpectRewrite(EncodeAndRun<4, 32, false>, layer,
-                Given("%y float32[n, 2] = pteron::block_linear(%a, %g, %w, %b, block=32)"));
+                GivenBlocks("%y float32[n, 2] = pteron::block_linear(%a, %g, %w, %b, block=32)"));
   ExpectUntouched(EncodeAndRun<4, 32, false>,
                   With(layer, {{"%g float32[n, 2]", "%g float32[n, 100, 2]"}}));
 }

@@ -20,7 +20,7 @@ void EncodeAndUseIntegers(Graph& graph) {
 }
 
 // `lines`, which have bytes %a and %b, grids %g, %h and %k, and weights %w.
-std::string Given(std::string_view lines) {
+std::string GivenGrids(std::string_view lines) {
   return Text(R"(
       %a uint8[2, 2] = input
       %b uint8[2, 2] = input
@@ -33,14 +33,14 @@ std::string Given(std::string_view lines) {
 }
 
 void Expect(std::string_view before, std::string_view after) {
-  ExpectRewrite(EncodeAndUseIntegers, Given(before), Given(after));
+  ExpectRewrite(EncodeAndUseIntegers, GivenGrids(before), GivenGrids(after));
 }
 
 // With any number of rows, since a call of fixed shapes is verified with its weights' format.
 void ExpectOfLayer(std::string_view before, std::string_view after) {
   const auto with_rows = [](std::string_view lines) {
     return "symbols n" +
-           With(Given(lines), {{"[2, 2]", "[n, 2]"}, {"%w float32[n", "%w float32[2"}});
+           With(GivenGrids(lines), {{"[2, 2]", "[n, 2]"}, {"%w float32[n", "%w float32[2"}});
   };
   ExpectRewrite(EncodeAndUseIntegers, with_rows(before), with_rows(after));
 }
@@ -55,7 +55,7 @@ TEST(UseIntegers, AProductTakesInItsGrids) {
   ExpectOfLayer(With(kLayer, {{"%p, %h", "%p, %h, 0, 15"}}), R"(
       %p float32[2, 2] = pteron::integer_linear(%a, %g, %w)
       %y uint8[2, 2] = pteron::quantize(%p, %h, 0, 15))");
-  ExpectUntouched(UseIntegers, Given(kLayer));
+  ExpectUntouched(UseIntegers, GivenGrids(kLayer));
 }
 
 TEST(UseIntegers, AResidualKeepsTheRoundingBeforeIt) {
@@ -85,7 +85,7 @@ TEST(UseIntegers, BytesAreMovedAsBytes) {
       %t uint8[2, 2] = aten::permute_copy.out(%a, [1, 0])
       %c uint8[4, 2] = aten::cat.out([%t, %b])
       %y uint8[4, 3] = aten::constant_pad_nd.out(%c, [1, 0], 3))");
-  ExpectUntouched(UseIntegers, Given(R"(
+  ExpectUntouched(UseIntegers, GivenGrids(R"(
       %x float32[2, 2] = pteron::dequantize(%a, %g)
       %z float32[2, 2] = pteron::dequantize(%b, %h)
       %y float32[4, 2] = aten::cat.out([%x, %z]))"));
