@@ -10,6 +10,7 @@ option(PTERON_BUILD_PYTHON "Build the Python module, which needs the program" OF
 option(PTERON_BUILD_JAVA "Build the JNI library and pteron.jar" OFF)
 set(PTERON_KERNELS "" CACHE FILEPATH "A list from 'pteron kernels': the runtime gets only these")
 option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
+option(PTERON_JOIN_SOURCES "Compile each folder as one source, for a faster first build" OFF)
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 # The converter folds constants with any of the kernels.
@@ -28,7 +29,8 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(PTERON_CCACHE ccache)
   if(PTERON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     # With relative paths, every build folder and every clone shares one cache. Without the
-    # sloppiness, ccache passes over whatever uses a precompiled header.
+    # sloppiness, ccache passes over whatever uses a precompiled header. The last two settings spare
+    # it preprocessing each source, and reading that header again for each.
     set(with_variables ${CMAKE_COMMAND} -E env)
     if(CMAKE_HOST_UNIX)
       set(with_variables env)  # CMake takes as long to start as ccache does to find an object
@@ -36,7 +38,7 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CXX_COMPILER_LAUNCHER
         ${with_variables} CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
         CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-        ${PTERON_CCACHE})
+        CCACHE_DEPEND=1 CCACHE_INODECACHE=1 ${PTERON_CCACHE})
   endif()
 endif()
 

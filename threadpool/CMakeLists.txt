@@ -14,6 +14,8 @@ pteron_library(threadpool
   SOURCES ${common_sources} ${platform}
   PUBLIC pteron_base
   PRIVATE Threads::Threads)
+# benchmarks/division.cc takes this object's place at the link.
+set_source_files_properties(team.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # So that the fallback is tested where it is not needed.
 if(PTERON_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING AND UNIX)
