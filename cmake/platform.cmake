@@ -10,6 +10,9 @@ endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC does not align the stack for AVX on Windows, yet spills as if it did.
   add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  # It also trusts an inline function to spare the registers that its own copy spares, though the
+  # linker may take a copy that was compiled otherwise, such as an app's.
+  add_compile_options(-fno-ipa-ra)
 endif()
 
 # Whether objects may end up in a shared library, which in WebAssembly would only cost speed.
