@@ -40,58 +40,22 @@ HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Funct
   PTERON_MAP(function(x));
 }
 
-#define PTERON_FOR_I PTERON_UNROLL for (int i = 0; i < kCount; ++i)
-
-// Polynomial for several vectors, step by step, so that none waits for its own last step.
-template <int kCount, typename... Rest>
-HWY_INLINE void Polynomials(const Vec (&x)[kCount], Vec (&sums)[kCount], float first,
-                            Rest... rest) {
-  PTERON_FOR_I sums[i] = Splat(first);
-  PTERON_UNROLL for (const float next : {rest...}) {
-    const Vec addend = Splat(next);
-    PTERON_FOR_I sums[i] = hn::MulAdd(sums[i], x[i], addend);
-  }
-}
-
 // max(x, 0) - a * tail(a), where a = |x| and the normal distribution's tail is 2 to a polynomial.
 // Its error is under 1.3e-7 before rounding. From 6 on, the tail is under 1e-9 and is dropped.
-template <int kCount>
-HWY_INLINE void Gelus(Vec (&x)[kCount]) {
-  const hn::RebindToUnsigned<Floats> words;
-  // In a sum with this, the lowest bits are the biased exponent.
-  const Vec whole = Splat(0x1.8p23F + 127);
-  Vec a[kCount];
-  Vec power[kCount];
-  Vec fraction[kCount];
-  PTERON_FOR_I a[i] = hn::IfThenElseZero(hn::Lt(hn::Abs(x[i]), Splat(6)), hn::Abs(x[i]));
-  Polynomials(a, power, 2.658987811e-6F, -1.490320462e-6F, -5.984339368e-4F, 7.669900438e-3F,
-              -5.290272260e-2F, -4.590856203e-1F, -1.151116997F, -1.0F);
-  PTERON_FOR_I {
-    const Vec rounded = hn::Add(power[i], whole);
-    power[i] = hn::Sub(power[i], hn::Sub(rounded, whole));
-    a[i] = hn::Mul(a[i], hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(words, rounded))));
-  }
-  Polynomials(power, fraction, 1.326473874e-3F, 9.671516672e-3F, 5.550733753e-2F, 2.402224202e-1F,
-              6.931469776e-1F, 1.0F);
-  PTERON_FOR_I x[i] =
-      hn::NegMulAdd(a[i], fraction[i], hn::IfThenZeroElse(hn::Lt(x[i], Splat(0)), x[i]));
-}
-
-template <int kCount>
-HWY_INLINE void GeluRow(const float* in, float* out, int64_t count) {
-  for (; count >= kCount * kLanes; count -= kCount * kLanes) {
-    Vec x[kCount];
-    PTERON_FOR_I x[i] = hn::LoadU(kFloats, in + i * kLanes);
-    Gelus(x);
-    PTERON_FOR_I hn::StoreU(x[i], kFloats, out + i * kLanes);
-    in += kCount * kLanes;
-    out += kCount * kLanes;
-  }
-  ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    Vec x[] = {LoadUpTo(in + i, lanes)};
-    Gelus(x);
-    StoreUpTo(x[0], out + i, lanes);
-  });
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec a = hn::IfThenElseZero(hn::Lt(hn::Abs(x), Splat(6)), hn::Abs(x));
+  const Vec power =
+      Polynomial(a, 2.658987811e-6F, -1.490320462e-6F, -5.984339368e-4F, 7.669900438e-3F,
+                 -5.290272260e-2F, -4.590856203e-1F, -1.151116997F, -1.0F);
+  // In this sum, the lowest bits are the biased exponent.
+  const Vec shift = Splat(0x1.8p23F + 127);
+  const Vec shifted = hn::Add(power, shift);
+  const Vec scale =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  const Vec fraction =
+      Polynomial(hn::Sub(power, hn::Sub(shifted, shift)), 1.326473874e-3F, 9.671516672e-3F,
+                 5.550733753e-2F, 2.402224202e-1F, 6.931469776e-1F, 1.0F);
+  return hn::NegMulAdd(hn::Mul(a, scale), fraction, hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x));
 }
 
 HWY_INLINE Vec HardSigmoid(Vec x, Vec alpha, Vec beta) {
@@ -107,7 +71,7 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
     case Activation::Kind::kClamp:
       return PTERON_MAP(ClampTo(x, alpha, beta));
     case Activation::Kind::kGelu:
-      return GeluRow < kLanes == 16 ? 4 : 2 > (in, out, count);
+      return PTERON_MAP_INTERLEAVED(Gelu(x));
     case Activation::Kind::kGeluTanh:
       return PTERON_MAP_INTERLEAVED(GeluTanh(x));
     case Activation::Kind::kSilu:
@@ -215,7 +179,6 @@ RowStatistics NormalizeRow(const float* in, const float* weight, const float* bi
   return {hn::GetLane(mean), hn::GetLane(scale)};
 }
 
-#undef PTERON_FOR_I
 #undef PTERON_MAP_INTERLEAVED
 #undef PTERON_MAP
 
