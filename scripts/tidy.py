@@ -125,7 +125,7 @@ def main() -> int:
             continue
         if "-include" in flags:
             at = flags.index("-include")
-            flags[at : at + 2] = ["-include-pch", headers[flags[at + 1]]]
+            flags = [*flags[:at], "-include-pch", headers[flags[at + 1]], *flags[at + 2 :]]
         # Highway has a source include itself again, once for each instruction set.
         alone = "HWY_TARGET_INCLUDE" in Path(source).read_text()
         place = source if alone else Path(source).parent
