@@ -49,7 +49,6 @@ class Convolution {
                  l_.outputs == 0 ? Shape{taps, l_.inputs} : Shape{1, l_.outputs, taps * l_.inputs});
     const Tensor bias = TensorOf(bias_, {l_.channels()});
     const Tensor residual = TensorOf(residual_, shape_);
-    const double leaky[] = {static_cast<double>(Activation::Kind::kLeakyRelu), 0.25, 0};
     const Shape lists[] = {{l_.Kernel(0), l_.Kernel(1)},
                            {l_.stride, l_.stride},
                            {l_.Before(0), l_.Before(1), l_.After(0), l_.After(1)},
@@ -60,7 +59,7 @@ class Convolution {
                              .weights = weights,
                              .bias = &bias,
                              .residual = with_residual ? &residual : nullptr,
-                             .activation = leaky,
+                             .activation = kLeaky,
                              .kernel = lists[0],
                              .strides = lists[1],
                              .pads = lists[2],
