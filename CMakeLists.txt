@@ -10,7 +10,7 @@ option(PTERON_BUILD_PYTHON "Build the Python module, which needs the program" OF
 option(PTERON_BUILD_JAVA "Build the JNI library and pteron.jar" OFF)
 set(PTERON_KERNELS "" CACHE FILEPATH "A list from 'pteron kernels': the runtime gets only these")
 option(PTERON_INSTALL "Generate the rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
-option(PTERON_JOIN_SOURCES "Compile each folder as one source, for a faster first build" OFF)
+option(PTERON_JOIN_SOURCES "Compile each folder as one source, for a faster first build" ON)
 option(PTERON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 # The converter folds constants with any of the kernels.
@@ -50,6 +50,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/platform.cmake)
 include(third_party/dependencies.cmake)
+include(cmake/join.cmake)
 include(cmake/targets.cmake)
 
 set(runtime_folders base schema shape threadpool loader kernels plan executor)

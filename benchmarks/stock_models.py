@@ -44,6 +44,8 @@ def quantized(recipe: Recipe, **settings: Any) -> Recipe:
     module, inputs, shapes = recipe
     quantizer = xnnpack_quantizer.XNNPACKQuantizer()
     quantizer.set_global(xnnpack_quantizer.get_symmetric_quantization_config(**settings))
+    # Batch norms are folded before it looks, and each of their patterns takes a second to trace.
+    quantizer.SUPPORTED_PATTERNS = [p for p in quantizer.SUPPORTED_PATTERNS if "_bn" not in p.name]
     if settings.get("is_dynamic"):
         # This step would turn the integers that a transformer adds to its indices into floats.
         quantizer.transform_for_annotation = lambda graph: graph

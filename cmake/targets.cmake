@@ -17,20 +17,6 @@ function(pteron_configure target)
     $<$<BOOL:${PTERON_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
-# Compiles the target's sources in each folder as one, so that the templates which they share are
-# instantiated once. CMake leaves out a source that has flags of its own.
-function(pteron_join_sources target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  # To GCC they are now headers, in which it distrusts members of a local type.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source ${sources})
-    get_filename_component(folder own/${source} DIRECTORY)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endfunction()
-
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   set(PTERON_SANITIZED ON)
 endif()
@@ -61,9 +47,7 @@ target_precompile_headers(pteron_headers PRIVATE ${pteron_common_headers})
 function(pteron_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE;PRECOMPILE" ${ARGN})
   pteron_objects(pteron_${name} ${ARG_SOURCES})
-  if(PTERON_JOIN_SOURCES)
-    pteron_join_sources(pteron_${name})
-  endif()
+  pteron_join_sources(pteron_${name})
   if(ARG_PRECOMPILE)
     # Clang's result holds full paths, so only GCC's may look the same to ccache in another clone.
     if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -22,6 +22,7 @@ from tempfile import NamedTemporaryFile
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(sys.argv[1]).resolve()
 FOLDER = ROOT.joinpath(*sys.argv[2:])
+BUILT = BUILD.joinpath(*sys.argv[2:])
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pteron"
 PASSED = Path(os.environ.get("PTERON_CACHE", CACHE)) / "tidy"
 CONFIG = ROOT / ".clang-tidy"
@@ -64,7 +65,8 @@ def parts_of(source: str) -> list[str]:
     """Those that CMake has joined in it, or itself unless it is generated."""
     if not Path(source).is_relative_to(BUILD):
         return [source]
-    return re.findall(r'^#include "(.*\.cc)"', Path(source).read_text(), re.MULTILINE)
+    parts = re.findall(r'^#include "(.*\.cc)"', Path(source).read_text(), re.MULTILINE)
+    return [str(ROOT / part) for part in parts]
 
 
 def unused_using(source: str) -> list[str]:
@@ -100,7 +102,7 @@ def main() -> int:
     commands = [
         words_of(entry["command"])
         for entry in entries
-        if Path(entry["file"]).is_relative_to(FOLDER)
+        if Path(entry["file"]).is_relative_to(FOLDER) or Path(entry["file"]).is_relative_to(BUILT)
     ]
     read = dependencies()
     headers = dict(precompile(flags) for flags, target, _ in commands if target.endswith(".gch"))

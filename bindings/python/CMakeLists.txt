@@ -15,6 +15,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(pteron_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN pteron
   arrays.cc conversion.cc gil.cc inspection.cc module.cc program.cc session.cc state.cc strings.cc)
 pteron_configure(pteron_python)
+pteron_join_sources(pteron_python)
 target_include_directories(pteron_python SYSTEM PRIVATE ${numpy_headers})
 target_link_libraries(pteron_python PRIVATE pteron_cli pteron_tools pteron_flatbuffers::headers)
 if(NOT APPLE)

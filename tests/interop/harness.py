@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("PTERON_PROGRAM", ROOT / "build/test/bin/pteron"))
 CORPUS = Path(os.environ.get("PTERON_CORPUS", ROOT.parent / "shared/corpus"))
 DIGITS = ROOT / "examples/digits"
+SECONDS = 600  # for a command
+_server = None  # set by the fixture `forked`
 
 onnxruntime.set_default_logger_severity(4)
 # Every conversion then verifies its graph after each pass.
@@ -45,7 +47,9 @@ def fetched(make, *arguments):
 
 def attempt(*arguments, **options):
     command = [PROGRAM, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    if _server and not options:
+        return _server.run(command)
+    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, **options)
 
 
 def traced(folder, options, *arguments):

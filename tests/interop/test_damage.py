@@ -6,10 +6,10 @@ PTERON_DAMAGED_COPIES sets how many copies of each file are tried.
 import os
 import random
 import shutil
-import subprocess
 
 import pytest
 
+from fork_server import ForkServer
 from harness import PROGRAM, ROOT, corpus
 
 COPIES = int(os.environ.get("PTERON_DAMAGED_COPIES", "20"))
@@ -75,8 +75,14 @@ def commands(path, whole, out):
         yield "bench", out / "native", "--runs=1"
 
 
+@pytest.fixture(scope="module")
+def limited():
+    with ForkServer(PROGRAM, 20, ["prlimit", f"--as={8 << 30}"]) as server:
+        yield server
+
+
 @pytest.mark.parametrize("name", [*OWN, *FROM_CORPUS], ids=os.path.basename)
-def test_every_command_ends_in_status_0_or_1(name, tmp_path):
+def test_every_command_ends_in_status_0_or_1(name, limited, tmp_path):
     whole = corpus(name) if name in FROM_CORPUS else name
     out, failures = tmp_path / "out", []
     for copy in range(COPIES):
@@ -84,8 +90,7 @@ def test_every_command_ends_in_status_0_or_1(name, tmp_path):
         path.write_bytes(damage(whole.read_bytes(), random.Random(f"{whole.name} {copy}")))
         out.mkdir()
         for command in commands(path, whole, out):
-            limited = ["timeout", "20", "prlimit", f"--as={8 << 30}", PROGRAM, *command]
-            status = subprocess.run(limited, capture_output=True).returncode
+            status = limited.run([PROGRAM, *command]).returncode
             if status not in (0, 1):
                 failures.append(f"status {status}: {' '.join(map(str, command))}")
         shutil.rmtree(out)

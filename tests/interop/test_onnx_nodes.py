@@ -4,7 +4,6 @@ import collections
 import re
 import tempfile
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 import stock
 from harness import ROOT, attempt, input_flags, read_outputs, reference
+
+pytestmark = pytest.mark.usefixtures("forked")
 
 ORDINARY = {
     np.dtype(code)
@@ -125,16 +126,12 @@ def judge(model, source, case, inputs, expected, mode):
 # The other two run on stock ExecuTorch, with variable and with constant weights.
 @pytest.mark.parametrize("mode", ["plain", "weights", "free", *STOCK])
 def test_node_cases(cases, mode, tmp_path):
-    def verdict(entry):
-        case, inputs, outputs = entry
+    results = collections.defaultdict(list)
+    for case, inputs, outputs in cases:
         model = with_free_dimensions(case.model) if mode == "free" else case.model
         # The models are kept, as seeds for the fuzzers.
-        return judge(model, tmp_path / f"{case.name}.onnx", case, inputs, outputs, mode)
-
-    results = collections.defaultdict(list)
-    with ThreadPoolExecutor(1 if mode in STOCK else 2) as pool:
-        for (case, _, _), (kind, details) in zip(cases, pool.map(verdict, cases), strict=True):
-            results[kind].append(f"{case.name}: {details.strip()}")
+        kind, details = judge(model, tmp_path / f"{case.name}.onnx", case, inputs, outputs, mode)
+        results[kind].append(f"{case.name}: {details.strip()}")
     print(f"{mode}: {len(results['passed'])} of {len(cases)} pass; the rest are refused")
     assert not results["failed"], "\n".join(results["failed"])
     if mode == "plain":

@@ -16,6 +16,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from archives import assert_runs, results_of, save
 from harness import attempt
 
+pytestmark = pytest.mark.usefixtures("forked")
+
 EVERY = bool(os.environ.get("PTERON_ALL_OPERATORS"))
 SAMPLES = 10
 # What inference does not use, and what is random or not initialised.

@@ -19,6 +19,8 @@ from harness import (
     run_calls,
 )
 
+pytestmark = pytest.mark.usefixtures("forked")
+
 
 class RandomGraph:
     """Grows from an image by the patterns that the passes look for, and near misses of them."""

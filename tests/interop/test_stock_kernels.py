@@ -17,6 +17,8 @@ from handmade import OneCall
 from harness import refusal, run
 from kernel_cases import CASES, FUNCTIONS
 
+pytestmark = pytest.mark.usefixtures("forked")
+
 
 def stock_kernels():
     entries = [

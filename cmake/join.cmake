@@ -1,0 +1,41 @@
+# pteron_join_sources(<target>) compiles the target's sources in each folder as one, so that the
+# templates which they share are instantiated once. A source with flags of its own stays apart.
+#
+# CMake's own unity files hold full paths, with which no two clones would share ccache's objects.
+function(pteron_join_sources target)
+  if(PTERON_JOIN_SOURCES)
+    # At the end of the folder's CMakeLists.txt, every source has its flags.
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL pteron_join_now ${target})")
+  endif()
+endfunction()
+
+function(pteron_join_now target)
+  get_target_property(sources ${target} SOURCES)
+  set(compiled)
+  set(groups)
+  foreach(source ${sources})
+    set(own)
+    foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS SKIP_UNITY_BUILD_INCLUSION)
+      get_property(value SOURCE ${source} PROPERTY ${property})
+      string(APPEND own "${value}")
+    endforeach()
+    if(own OR IS_ABSOLUTE ${source} OR NOT source MATCHES "\\.cc$")
+      list(APPEND compiled ${source})
+      continue()
+    endif()
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+    get_filename_component(folder ${path} DIRECTORY)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    list(APPEND groups ${group})
+    string(APPEND includes_of_${group} "#include \"${path}\"\n")
+  endforeach()
+  list(REMOVE_DUPLICATES groups)
+  foreach(group ${groups})
+    set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${target}/${group}.cc)
+    file(CONFIGURE OUTPUT ${joined} CONTENT "${includes_of_${group}}")
+    list(APPEND compiled ${joined})
+  endforeach()
+  set_property(TARGET ${target} PROPERTY SOURCES ${compiled})
+  # To GCC the sources are now headers, in which it distrusts members of a local type.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
