@@ -16,22 +16,21 @@ constexpr double kLeastWorkPerTask = 300e3;
 constexpr int64_t kRowsPerFetch = 8;
 constexpr int64_t kBlocksPerThread = 8;
 
-// The weights that a core's own cache holds.
-int64_t CachedWeights() {
-  constexpr int64_t kUsualBytes = 512 << 10;
-  static const int64_t kBytes = platform::CoreCacheBytes();
-  return (kBytes > 0 ? kBytes : kUsualBytes) / int64_t{sizeof(float)};
-}
-
 // Whether each thread should take rows of its own, and so read all the weights. Most operators
 // divide by rows, and a result that another core has read is slow to overwrite, so this pays as
 // soon as a thread has enough rows to hide the fetching.
 bool KeepsRowsApart(const GemmShape& shape, int64_t threads) {
-  const bool is_cached = shape.depth <= CachedWeights() / std::max<int64_t>(shape.columns, 1);
+  const bool is_cached = shape.depth <= CachedFloats() / std::max<int64_t>(shape.columns, 1);
   return shape.batches == 1 && shape.rows >= threads * kFewestRows * (is_cached ? 1 : 2);
 }
 
 }  // namespace
+
+int64_t CachedFloats() {
+  constexpr int64_t kUsualBytes = 512 << 10;
+  static const int64_t kBytes = platform::CoreCacheBytes();
+  return (kBytes > 0 ? kBytes : kUsualBytes) / int64_t{sizeof(float)};
+}
 
 simd::GemmBlock GemmTask::PartOf(simd::GemmBlock whole) const {
   const int64_t first = row * whole.out_stride + column;

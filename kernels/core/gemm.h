@@ -12,6 +12,9 @@ namespace pteron::kernels {
 // Enough rows to repay fetching a strip of weights; few enough that they stay in cache.
 inline constexpr int64_t kMostRowsPerTask = 192;
 
+// How many a core's own cache holds.
+int64_t CachedFloats();
+
 struct GemmShape {
   int64_t batches = 1;
   int64_t rows = 0;

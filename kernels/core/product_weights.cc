@@ -87,8 +87,8 @@ void ProductWeights::Multiply(simd::GemmBlock block, int64_t all_rows, int64_t m
   }
 }
 
-void ProductWeights::MultiplyAll(const Call& call, const simd::GemmBlock& block,
-                                 int64_t column) const {
+void ProductWeights::MultiplyAll(const Call& call, simd::GemmBlock block, int64_t column) const {
+  block.out_is_near = call.thread_count() == 1 && block.rows * block.columns <= CachedFloats();
   ForEachGemmTask(call, {1, block.rows, block.columns, depth_},
                   [&](const GemmTask& task, int slot) {
                     Multiply(task.PartOf(block), block.rows, 0, column + task.column,

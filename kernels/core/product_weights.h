@@ -32,7 +32,7 @@ class ProductWeights {
   void Multiply(simd::GemmBlock block, int64_t all_rows, int64_t matrix, int64_t column,
                 float* thread_scratch, std::span<const float> upcoming = {}) const;
   // The same for a block without a row table, on the call's threads and their scratch space.
-  void MultiplyAll(const Call& call, const simd::GemmBlock& block, int64_t column = 0) const;
+  void MultiplyAll(const Call& call, simd::GemmBlock block, int64_t column = 0) const;
   // As that, or, where the weights and the CPU allow, as MultiplyInBFloat16.
   void MultiplyDense(const Call& call, const simd::GemmBlock& block) const;
   // Rounds the rows to bfloat16, which the weights must be.

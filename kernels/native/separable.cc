@@ -169,6 +169,7 @@ class Separable {
   // Line y of an image goes to place y % ring_lines_ of the ring.
   void Expand(const float* image, int64_t begin, int64_t end, float* ring, Floats upcoming) const {
     simd::GemmBlock block = expansion_.block;
+    block.out_is_near = true;
     for (int64_t y = begin, lines = 0; y < end; y += lines) {
       lines = std::min(end - y, ring_lines_ - y % ring_lines_);
       block.rows = lines * width_.input;

@@ -147,9 +147,9 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
     }
   };
   if (strip.residual != block.out) {
-    if (strip.depth >= kLeastDepthToClaim) {
+    if (!block.out_is_near && strip.depth >= kLeastDepthToClaim) {
       for_lines(block.out + first, [](float* line) HWY_ATTR { ClaimLine(line); });
-    } else {
+    } else if (!block.out_is_near) {
       for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
     }
     if (strip.residual != nullptr)

@@ -40,8 +40,46 @@ HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Funct
   PTERON_MAP(function(x));
 }
 
-// max(x, 0) - a * tail(a), where a = |x| and the normal distribution's tail is 2 to a polynomial.
-// Its error is under 1.3e-7 before rounding. From 6 on, the tail is under 1e-9 and is dropped.
+// GELU is max(x, 0) - a * tail(a), where a = |x| and the tail is the normal distribution's. Both
+// forms have an error under 1.4e-7 before rounding.
+#if HWY_TARGET == HWY_AVX3
+// A polynomial over [0, 1) for each piece of the tail, 0.375 wide. A row has one power, from the
+// highest. From the last piece on, the tail is under 1e-8 and is dropped.
+alignas(64) constexpr float kTailPieces[5][16] = {
+    {-1.7349327e-4F, -4.1976108e-4F, -4.1838267e-4F, -2.3261385e-4F, -2.1806394e-5F, 9.977553e-5F,
+     1.200614e-4F, 8.690661e-5F, 4.688032e-5F, 2.0116271e-5F, 7.0723445e-6F, 2.070658e-6F,
+     5.099855e-7F, 1.06375374e-7F, 1.8881137e-8F, 0.0e+0F},
+    {3.6491144e-3F, 2.8778242e-3F, 1.117752e-3F, -5.914325e-4F, -1.5052845e-3F, -1.555457e-3F,
+     -1.1294086e-3F, -6.406367e-4F, -2.9568566e-4F, -1.1333727e-4F, -3.650783e-5F, -9.957692e-6F,
+     -2.3117368e-6F, -4.5849995e-7F, -7.7904666e-8F, 0.0e+0F},
+    {-4.6631623e-5F, 9.7821755e-3F, 1.5896408e-2F, 1.6794685e-2F, 1.3688727e-2F, 9.079946e-3F,
+     5.019426e-3F, 2.341957e-3F, 9.2926977e-4F, 3.1511224e-4F, 9.162229e-5F, 2.2897513e-5F,
+     4.927173e-6F, 9.141536e-7F, 1.4639076e-7F, 0.0e+0F},
+    {-1.4959861e-1F, -1.3944302e-1F, -1.129287e-1F, -7.945813e-2F, -4.8572615e-2F, -2.5796205e-2F,
+     -1.190209e-2F, -4.770744e-3F, -1.661257e-3F, -5.025375e-4F, -1.3206108e-4F, -3.0147421e-5F,
+     -5.978463e-6F, -1.0298853e-6F, -1.5411494e-7F, 0.0e+0F},
+    {5.0e-1F, 3.538302e-1F, 2.266274e-1F, 1.302946e-1F, 6.680727e-2F, 3.0396387e-2F, 1.2224467e-2F,
+     4.3324316e-3F, 1.3498846e-3F, 3.69071e-4F, 8.841414e-5F, 1.8535677e-5F, 3.3973784e-6F,
+     5.439741e-7F, 7.603636e-8F, 0.0e+0F}};
+
+HWY_INLINE Vec Gelu(Vec x) {
+  constexpr int kSmallerMagnitude = 0b1010;
+  const Vec a{_mm512_range_ps(x.raw, Splat(5.8F).raw, kSmallerMagnitude)};
+  const Vec per_piece = Splat(1 / 0.375F);
+  // In this sum, the lowest bits are the piece.
+  const Vec shifted{_mm512_fmadd_round_ps(a.raw, per_piece.raw, Splat(0x1p23F).raw,
+                                          _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC)};
+  const Vec within = hn::MulAdd(a, per_piece, hn::Sub(Splat(0x1p23F), shifted));
+  const auto coefficient = [&](int row) PTERON_INLINED {
+    return Vec{_mm512_permutexvar_ps(_mm512_castps_si512(shifted.raw),
+                                     hn::Load(kFloats, kTailPieces[row]).raw)};
+  };
+  Vec tail = coefficient(0);
+  PTERON_UNROLL for (int row = 1; row < 5; ++row) tail = hn::MulAdd(tail, within, coefficient(row));
+  return hn::NegMulAdd(a, tail, hn::Max(Splat(0), x));  // which passes a NaN on
+}
+#else
+// The tail is 2 to a polynomial. From 6 on, it is under 1e-9 and is dropped.
 HWY_INLINE Vec Gelu(Vec x) {
   const Vec a = hn::IfThenElseZero(hn::Lt(hn::Abs(x), Splat(6)), hn::Abs(x));
   const Vec power =
@@ -57,6 +95,7 @@ HWY_INLINE Vec Gelu(Vec x) {
                  5.550733753e-2F, 2.402224202e-1F, 6.931469776e-1F, 1.0F);
   return hn::NegMulAdd(hn::Mul(a, scale), fraction, hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x));
 }
+#endif
 
 HWY_INLINE Vec HardSigmoid(Vec x, Vec alpha, Vec beta) {
   return ClampTo(hn::MulAdd(x, alpha, beta), Splat(0), Splat(1));

@@ -49,6 +49,8 @@ struct GemmBlock {
   Activation activation;
   float* out = nullptr;
   int64_t out_stride = 0;
+  // A hint that `out` is in this core's cache and in no other's, so that it need not be fetched.
+  bool out_is_near = false;
 };
 void Gemm(const GemmBlock& block);
 // Gemm fetches its weights ahead. This is for weights that are already in cache: it fetches

@@ -26,6 +26,15 @@ struct Weighting {
   float scale = 1;  // of a plain sum
 };
 
+HWY_INLINE Vec LargerOrNaN(Vec x, Vec largest) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // This instruction gives its second operand if either is NaN.
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Max(x, largest));
+#else
+  return hn::IfThenElse(hn::Or(hn::Gt(x, largest), hn::IsNaN(x)), x, largest);
+#endif
+}
+
 template <Combine kCombine, int kPixels>
 HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighting, int64_t pixel) {
   const int64_t channels = block.channels;
@@ -47,7 +56,7 @@ HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighti
         } else if constexpr (kCombine == Combine::kSum) {
           results[p] = hn::Add(x, results[p]);
         } else {
-          results[p] = hn::IfThenElse(hn::Or(hn::Gt(x, results[p]), hn::IsNaN(x)), x, results[p]);
+          results[p] = LargerOrNaN(x, results[p]);
         }
       }
     }

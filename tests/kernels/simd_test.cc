@@ -204,6 +204,32 @@ TEST_P(Simd, Activations) {
   }
 }
 
+TEST_P(Simd, GeluIsCloseAtEveryJoinOfItsPiecesAndExactFarOut) {
+  std::vector<float> in;
+  for (int i = -7 * 256; i <= 7 * 256; ++i) {
+    in.push_back(static_cast<float>(i) / 256);
+    in.push_back(std::nextafter(in.back(), 0.0F));
+  }
+  std::vector<float> out(in.size());
+  Activate({Kind::kGelu}, in.data(), out.data(), std::ssize(in));
+  ExpectClose(out, 3e-7, [&](int64_t i) { return Plainly({Kind::kGelu}, in[i]); });
+
+  std::vector<float> far = {-INFINITY, -1e30F, -6, 0, 0x1p-60F, 6, 1e30F, INFINITY};
+  Activate({Kind::kGelu}, far.data(), far.data(), std::ssize(far));
+  EXPECT_THAT(far, testing::ElementsAre(0, 0, 0, 0, 0x1p-61F, 6, 1e30F, INFINITY));
+}
+
+TEST_P(Simd, AMaximumKeepsANaNFromAnyTap) {
+  for (int place = 0; place < 3; ++place) {
+    float taps[] = {1, 3, 2};
+    taps[place] = NAN;
+    const float* const table[] = {&taps[0], &taps[1], &taps[2]};
+    float out = 0;
+    WindowMax({table, 1, 3, 1, &out});
+    EXPECT_TRUE(std::isnan(out)) << place;
+  }
+}
+
 TEST_P(Simd, UnaryAndBinary) {
   const std::vector<float> a = Sweep();
   const std::vector<float> b = RandomFloats(a.size());
