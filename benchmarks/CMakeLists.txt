@@ -13,7 +13,7 @@ if(NOT BUILD_SHARED_LIBS)
 endif()
 pteron_benchmark(pteron_language_runner language_runner.cc pteron_tools)
 
-if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT PTERON_SANITIZED)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_library(pteron_hide_avx512 MODULE hide_avx512.cc)
   pteron_configure(pteron_hide_avx512)
   set_target_properties(pteron_hide_avx512 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -21,7 +21,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 A
 endif()
 
 find_package(OpenMP QUIET COMPONENTS CXX)
-if(benchmark_FOUND AND PTERON_PTHREADPOOL AND OpenMP_CXX_FOUND AND NOT PTERON_SANITIZED)
+if(benchmark_FOUND AND PTERON_PTHREADPOOL AND OpenMP_CXX_FOUND)
   pteron_benchmark(pteron_microbenchmarks micro.cc
     pteron::runtime benchmark::benchmark_main ${PTERON_PTHREADPOOL} OpenMP::OpenMP_CXX)
 endif()

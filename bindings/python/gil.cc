@@ -24,7 +24,7 @@ void TakeGil(PyThreadState* thread) {
   trap.is_set = false;
 }
 
-std::atomic<bool> interrupted{false};
+std::atomic<bool> got_interrupt{false};
 
 // Python's handler only leaves a note for the interpreter. This one stands in for it, and passes
 // the signal on at the end.
@@ -32,16 +32,16 @@ class InterruptWatch {
  public:
   InterruptWatch() {
     struct sigaction action {};
-    action.sa_handler = [](int) { interrupted = true; };
+    action.sa_handler = [](int) { got_interrupt = true; };
     action.sa_flags = SA_RESTART;
-    interrupted = false;
+    got_interrupt = false;
     sigaction(SIGINT, &action, &before_);
   }
   InterruptWatch(const InterruptWatch&) = delete;
   InterruptWatch& operator=(const InterruptWatch&) = delete;
   ~InterruptWatch() {
     sigaction(SIGINT, &before_, nullptr);
-    if (interrupted) std::raise(SIGINT);
+    if (got_interrupt) std::raise(SIGINT);
   }
 
  private:
@@ -88,7 +88,7 @@ void Interruptibly(absl::FunctionRef<void(const std::atomic<bool>&)> work) {
   if (!InterruptRaisesHere()) return WithoutGil([&] { work(never); });
   WithoutGil([&] {
     const InterruptWatch watch;
-    work(interrupted);
+    work(got_interrupt);
   });
 }
 
