@@ -40,27 +40,30 @@ HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Funct
   PTERON_MAP(function(x));
 }
 
-// GELU is max(x, 0) - a * tail(a), where a = |x| and the tail is the normal distribution's. Both
-// forms have an error under 1.4e-7 before rounding.
+// GELU is max(x, 0) - a * tail(a), where a = |x| and the tail is the normal distribution's.
 #if HWY_TARGET == HWY_AVX3
 // A polynomial over [0, 1) for each piece of the tail, 0.375 wide. A row has one power, from the
-// highest. From the last piece on, the tail is under 1e-8 and is dropped.
-alignas(64) constexpr float kTailPieces[5][16] = {
-    {-1.7349327e-4F, -4.1976108e-4F, -4.1838267e-4F, -2.3261385e-4F, -2.1806394e-5F, 9.977553e-5F,
-     1.200614e-4F, 8.690661e-5F, 4.688032e-5F, 2.0116271e-5F, 7.0723445e-6F, 2.070658e-6F,
-     5.099855e-7F, 1.06375374e-7F, 1.8881137e-8F, 0.0e+0F},
-    {3.6491144e-3F, 2.8778242e-3F, 1.117752e-3F, -5.914325e-4F, -1.5052845e-3F, -1.555457e-3F,
-     -1.1294086e-3F, -6.406367e-4F, -2.9568566e-4F, -1.1333727e-4F, -3.650783e-5F, -9.957692e-6F,
-     -2.3117368e-6F, -4.5849995e-7F, -7.7904666e-8F, 0.0e+0F},
-    {-4.6631623e-5F, 9.7821755e-3F, 1.5896408e-2F, 1.6794685e-2F, 1.3688727e-2F, 9.079946e-3F,
-     5.019426e-3F, 2.341957e-3F, 9.2926977e-4F, 3.1511224e-4F, 9.162229e-5F, 2.2897513e-5F,
-     4.927173e-6F, 9.141536e-7F, 1.4639076e-7F, 0.0e+0F},
-    {-1.4959861e-1F, -1.3944302e-1F, -1.129287e-1F, -7.945813e-2F, -4.8572615e-2F, -2.5796205e-2F,
-     -1.190209e-2F, -4.770744e-3F, -1.661257e-3F, -5.025375e-4F, -1.3206108e-4F, -3.0147421e-5F,
-     -5.978463e-6F, -1.0298853e-6F, -1.5411494e-7F, 0.0e+0F},
-    {5.0e-1F, 3.538302e-1F, 2.266274e-1F, 1.302946e-1F, 6.680727e-2F, 3.0396387e-2F, 1.2224467e-2F,
-     4.3324316e-3F, 1.3498846e-3F, 3.69071e-4F, 8.841414e-5F, 1.8535677e-5F, 3.3973784e-6F,
-     5.439741e-7F, 7.603636e-8F, 0.0e+0F}};
+// highest. The error is under 1e-8 before rounding. From the last piece on, the tail is under 1e-8
+// too, and is dropped.
+alignas(64) constexpr float kTailPieces[6][16] = {
+    {-6.725374e-5F, -2.5211888e-5F, 2.3484288e-5F, 4.51151e-5F, 3.5335263e-5F, 1.3099855e-5F,
+     -3.2097548e-6F, -8.472583e-6F, -6.926077e-6F, -3.8158782e-6F, -1.607745e-6F, -5.432831e-7F,
+     -1.508002e-7F, -3.4869142e-8F, -6.7776935e-9F, 0.0e+0F},
+    {-9.818182e-6F, -3.572742e-4F, -4.7749502e-4F, -3.4544448e-4F, -1.0993841e-4F, 6.7247885e-5F,
+     1.2819267e-4F, 1.0809698e-4F, 6.4164495e-5F, 2.9626466e-5F, 1.1075236e-5F, 3.4221357e-6F,
+     8.8482693e-7F, 1.9298564e-7F, 3.570424e-8F, 0.0e+0F},
+    {3.511853e-3F, 2.8237468e-3F, 1.1699367e-3F, -4.926553e-4F, -1.4283984e-3F, -1.527242e-3F,
+     -1.1366484e-3F, -6.591888e-4F, -3.107747e-4F, -1.2162561e-4F, -3.999186e-5F, -1.1132681e-5F,
+     -2.6373011e-6F, -5.3365295e-7F, -9.248898e-8F, 0.0e+0F},
+    {-1.2909919e-6F, 9.801212e-3F, 1.5877545e-2F, 1.6759383e-2F, 1.3661375e-2F, 9.069985e-3F,
+     5.022074e-3F, 2.348588e-3F, 9.346424e-4F, 3.180567e-4F, 9.285781e-5F, 2.3313567e-5F,
+     5.0422973e-6F, 9.4069475e-7F, 1.5153499e-7F, 0.0e+0F},
+    {-1.4960326e-1F, -1.3944535e-1F, -1.12926304e-1F, -7.9453714e-2F, -4.8569214e-2F, -2.579498e-2F,
+     -1.1902433e-2F, -4.771574e-3F, -1.6619257e-3F, -5.0290284e-4F, -1.3221399e-4F, -3.0198804e-5F,
+     -5.9926538e-6F, -1.033151e-6F, -1.5474676e-7F, 0.0e+0F},
+    {5.0e-1F, 3.5383022e-1F, 2.2662735e-1F, 1.3029452e-1F, 6.68072e-2F, 3.0396363e-2F,
+     1.2224473e-2F, 4.3324484e-3F, 1.3498978e-3F, 3.6907822e-4F, 8.841716e-5F, 1.8536686e-5F,
+     3.3976562e-6F, 5.440379e-7F, 7.604866e-8F, 0.0e+0F}};
 
 HWY_INLINE Vec Gelu(Vec x) {
   constexpr int kSmallerMagnitude = 0b1010;
@@ -75,11 +78,12 @@ HWY_INLINE Vec Gelu(Vec x) {
                                      hn::Load(kFloats, kTailPieces[row]).raw)};
   };
   Vec tail = coefficient(0);
-  PTERON_UNROLL for (int row = 1; row < 5; ++row) tail = hn::MulAdd(tail, within, coefficient(row));
+  PTERON_UNROLL for (int row = 1; row < 6; ++row) tail = hn::MulAdd(tail, within, coefficient(row));
   return hn::NegMulAdd(a, tail, hn::Max(Splat(0), x));  // which passes a NaN on
 }
 #else
-// The tail is 2 to a polynomial. From 6 on, it is under 1e-9 and is dropped.
+// The tail is 2 to a polynomial. The error is under 1.3e-7 before rounding. From 6 on, the tail is
+// under 1e-9 and is dropped.
 HWY_INLINE Vec Gelu(Vec x) {
   const Vec a = hn::IfThenElseZero(hn::Lt(hn::Abs(x), Splat(6)), hn::Abs(x));
   const Vec power =
