@@ -368,6 +368,7 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
     strip.columns = columns;
     for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {
       hn::StoreU(LoadUpTo(block.bias + strip.column + c, columns - c), kFloats, strip.bias + c);
+      __builtin_prefetch(block.bias + strip.column + columns + c);
     }
     for (int64_t pass = 0; pass < passes; ++pass) {
       const int64_t begin = pass * pass_depth;
