@@ -47,10 +47,12 @@ int64_t PaddedBand::scratch_per_thread() const {
   return RoundUp(copied_floats_, 16) * 4 + RoundUp(kMostRowsPerTask + segments(), 8) * 8;
 }
 
-void PaddedBand::Copy(const float* image, const Rectangle& part, float* target) const {
+void PaddedBand::Copy(const float* image, const Rectangle& part, float* lines,
+                      int64_t pitch) const {
   const int64_t before = std::clamp<int64_t>(-part.left, 0, part.pixels);
   const int64_t inside = std::clamp(width_.input - part.left, before, part.pixels) - before;
   for (int64_t y = part.top; y < part.top + part.lines; ++y) {
+    float* target = lines + (y - part.top) * pitch;
     float* const end = target + part.pixels * channels_;
     if (y >= 0 && y < height_.input && inside > 0) {
       target = std::fill_n(target, before * channels_, 0.0F);
@@ -62,7 +64,6 @@ void PaddedBand::Copy(const float* image, const Rectangle& part, float* target) 
       target += inside * channels_;
     }
     std::fill(target, end, 0.0F);
-    target = end;
   }
 }
 
@@ -81,20 +82,40 @@ void PaddedBand::FindRows(const float* input, int64_t pixel, std::byte* scratch,
                        Extent(width_, lines == 1 ? block.rows : width_.output)};
   const float* const image =
       input + line / height_.output * height_.input * width_.input * all_channels_;
-  const bool is_in_place = channels_ == all_channels_ && part.top >= 0 &&
-                           part.top + part.lines <= height_.input && part.left >= 0 &&
-                           part.left + part.pixels <= width_.input;
-  if (!is_in_place) Copy(image, part, copy);
-  const float* const corner =
-      is_in_place ? image + (part.top * width_.input + part.left) * channels_ : copy;
-  const int64_t pitch = (is_in_place ? width_.input : part.pixels) * channels_;
+  const int64_t end_x = lines == 1 ? x + block.rows : width_.output;
+  const auto left_of = [&](int64_t output) { return output * width_.stride - width_.pad_before; };
+
+  // The windows from `inner` to before `outer` need no padding at their sides. Those around them go
+  // to the two ends of a copy whose lines are as far apart as the image's.
+  int64_t inner = std::clamp(CeilDiv(width_.pad_before, width_.stride), first_x, end_x);
+  const int64_t room = width_.input + width_.pad_before - Extent(width_, 1);
+  int64_t outer = std::clamp(room < 0 ? 0 : room / width_.stride + 1, inner, end_x);
+  const int64_t before = inner == first_x ? 0 : Extent(width_, inner - first_x);
+  const int64_t after = outer == end_x ? 0 : Extent(width_, end_x - outer);
+  int64_t pitch = width_.input * channels_;
+  const bool is_in_place =
+      channels_ == all_channels_ && part.top >= 0 && part.top + part.lines <= height_.input &&
+      (before + after == 0 ||
+       (2 * (before + after) <= width_.input &&
+        (part.lines - 1) * pitch + (before + after) * channels_ <= copied_floats_));
+  if (is_in_place) {
+    if (before > 0) Copy(image, {part.top, part.left, part.lines, before}, copy, pitch);
+    if (after > 0)
+      Copy(image, {part.top, left_of(outer), part.lines, after}, copy + before * channels_, pitch);
+  } else {
+    pitch = part.pixels * channels_;
+    inner = outer = end_x;
+    Copy(image, part, copy, pitch);
+  }
 
   const int64_t step = width_.stride * channels_;
   for (int64_t y = 0, row = 0; y < lines; ++y, x = 0) {
-    const float* const start = corner + y * height_.stride * pitch + (x - first_x) * step;
-    const int64_t count = std::min(width_.output - x, block.rows - row);
-    for (int64_t i = 0; i < count; ++i) starts[row + i] = start + i * step;
-    row += count;
+    const int64_t down = y * height_.stride * pitch;
+    const int64_t last = std::min(width_.output, x + block.rows - row);
+    for (; x < std::min(inner, last); ++x) starts[row++] = copy + down + (x - first_x) * step;
+    for (; x < std::min(outer, last); ++x)
+      starts[row++] = image + part.top * pitch + down + left_of(x) * channels_;
+    for (; x < last; ++x) starts[row++] = copy + before * channels_ + down + (x - outer) * step;
   }
   const int64_t across = segments() / height_.kernel;
   for (int64_t h = 0; h < height_.kernel; ++h) {

@@ -37,7 +37,7 @@ class PaddedBand {
     int64_t pixels;
   };
 
-  void Copy(const float* image, const Rectangle& part, float* target) const;
+  void Copy(const float* image, const Rectangle& part, float* lines, int64_t pitch) const;
 
   const Window::Axis& height_;
   const Window::Axis& width_;

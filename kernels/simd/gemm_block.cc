@@ -34,6 +34,8 @@ constexpr int kNarrowTileRows = kLanes >= 8 ? 10 : kTileRows;
 constexpr int64_t kMostPairedColumns = HWY_TARGET == HWY_AVX3 ? 8 : 0;
 constexpr int kVectorsPerPanel = kPanelWidth / kLanes;
 constexpr int kTileVectors = kLanes == kPanelWidth ? 4 : kVectorsPerPanel;
+// Whether ComputePanelTiles repays its size.
+constexpr bool kGoesByPanels = kLanes == 8;
 // Each pass sums its products apart, since rounding error grows with the length of a sum. A strip
 // of weights this deep, and the next one, also stay in cache.
 constexpr int64_t kDepthPerPass = 384;
@@ -51,6 +53,8 @@ constexpr int64_t kCacheLine = 64;
 struct Strip {
   int64_t column = 0;
   int64_t columns = 0;
+  // Of each panel, a column in a cache line that the strip before did not touch.
+  int64_t new_line = 0;
   int64_t first_segment = 0;
   int64_t skipped = 0;  // of that segment
   int64_t depth = 0;
@@ -58,7 +62,8 @@ struct Strip {
   float bias[4 * kPanelWidth] = {};
   const float* residual = nullptr;  // after the first pass, the output so far
   InlineClamp clamp{Activation()};
-  bool clamps = false;
+  bool has_low = false;
+  bool has_high = false;
 };
 
 // The builtin needs a flag for this on x86, though every CPU with AVX2 accepts the instruction.
@@ -119,10 +124,14 @@ HWY_INLINE void FinishTile(Vec (&sums)[kRows][kVectors], const GemmBlock& block,
           sums[r][v], LoadUpTo(residual + v * kLanes, v + 1 < kVectors ? kLanes : last_lanes));
     }
   }
-  if (strip.clamps) {
+  // On some CPUs each bound takes the place of a multiply-add, so an infinite one is left out.
+  if (strip.has_low) {
     const Vec low = Splat(strip.clamp.low);
+    PTERON_FOR_R_AND_V sums[r][v] = AtLeast(sums[r][v], low);
+  }
+  if (strip.has_high) {
     const Vec high = Splat(strip.clamp.high);
-    PTERON_FOR_R_AND_V sums[r][v] = ClampTo(sums[r][v], low, high);
+    PTERON_FOR_R_AND_V sums[r][v] = AtMost(sums[r][v], high);
   }
   float* out = block.out + first;
   PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(out, out_stride)) {
@@ -131,58 +140,104 @@ HWY_INLINE void FinishTile(Vec (&sums)[kRows][kVectors], const GemmBlock& block,
   }
 }
 
-// For each step in depth, fetches from `ahead` and moves that on by `pace` bytes. A strip of one
-// vector is the last, and has nothing to fetch.
+// A strip touches too little of each row for the CPU to see what is coming, so this gets the lines
+// that FinishTile will.
 template <int kRows, int kVectors>
-HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_t row,
-                              const char* ahead, int64_t pace) {
+HWY_INLINE void StartTile(Vec (&sums)[kRows][kVectors], const GemmBlock& block, const Strip& strip,
+                          int64_t first) {
   const int64_t out_stride = block.out_stride;
-  const int64_t first = row * out_stride + strip.column;
-  Vec sums[kRows][kVectors];
   PTERON_FOR_R_AND_V sums[r][v] = hn::LoadU(kFloats, strip.bias + v * kLanes);
-  // A strip touches too little of each row for the CPU to see what is coming.
   const auto for_lines = [&](auto* rows, auto fetch) {
     PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(rows, out_stride)) {
       PTERON_UNROLL for (int v = 0; v < kVectors; v += kVectorsPerPanel) fetch(rows + v * kLanes);
     }
   };
-  if (strip.residual != block.out) {
-    if (!block.out_is_near && strip.depth >= kLeastDepthToClaim) {
-      for_lines(block.out + first, [](float* line) HWY_ATTR { ClaimLine(line); });
-    } else if (!block.out_is_near) {
-      for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
-    }
-    if (strip.residual != nullptr)
-      for_lines(strip.residual + first, [](const float* line) { __builtin_prefetch(line); });
+  if (strip.residual == block.out) return;
+  first += strip.new_line;
+  if (strip.residual != nullptr)
+    for_lines(strip.residual + first, [](const float* line) { __builtin_prefetch(line); });
+  if (block.out_is_near) return;
+  if (strip.depth >= kLeastDepthToClaim) {
+    for_lines(block.out + first, [](float* line) HWY_ATTR { ClaimLine(line); });
+  } else {
+    for_lines(block.out + first, [](const float* line) { PrefetchToWrite(line); });
   }
+}
 
+// Adds left[r][k] times the weights of one step.
+template <int kRows, int kVectors>
+HWY_INLINE void AddStep(Vec (&sums)[kRows][kVectors], const float* const (&left)[kRows], int64_t k,
+                        const float* right, int64_t panel_stride) {
+  Vec weights[kVectors];
+  PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
+    weights[v] = hn::LoadU(
+        kFloats, right + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
+  }
+  PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vec x = Splat(left[r][k]);
+    PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+        hn::MulAdd(x, weights[v], sums[r][v]);
+  }
+}
+
+// For each step in depth, fetches from `ahead` and moves that on by `pace` bytes. A strip of one
+// vector is the last, and has nothing to fetch.
+template <int kRows, int kVectors>
+HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_t row,
+                              const char* ahead, int64_t pace) {
+  const int64_t first = row * block.out_stride + strip.column;
+  Vec sums[kRows][kVectors];
+  StartTile(sums, block, strip, first);
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;
   const float* right = strip.right;
-  ForEachRun<kRows>(
-      block, strip, row, [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
-        do {
-          if constexpr (kVectors > 1) {
-            __builtin_prefetch(ahead, 0, 2);
-            AdvanceFromMemory(ahead, pace);
-          }
-          Vec weights[kVectors];
-          PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
-            weights[v] = hn::LoadU(kFloats, right + v / kVectorsPerPanel * panel_stride +
-                                                v % kVectorsPerPanel * kLanes);
-          }
-          PTERON_UNROLL for (int r = 0; r < kRows; ++r) {
-            const Vec x = Splat(left[r][k]);
-            PTERON_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-                hn::MulAdd(x, weights[v], sums[r][v]);
-          }
-          right += depth_stride;
-        } while (++k < end);
-      });
+  ForEachRun<kRows>(block, strip, row,
+                    [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
+                      do {
+                        if constexpr (kVectors > 1) {
+                          __builtin_prefetch(ahead, 0, 2);
+                          AdvanceFromMemory(ahead, pace);
+                        }
+                        AddStep(sums, left, k, right, panel_stride);
+                        right += depth_stride;
+                      } while (++k < end);
+                    });
 
-  if (HWY_LIKELY(strip.columns == kVectors * kLanes))
+  if (HWY_LIKELY(kLanes == 1 || strip.columns == kVectors * kLanes))
     return FinishTile(sums, block, strip, first, kLanes);
   FinishTile(sums, block, strip, first, strip.columns % kLanes);
+}
+
+// The same for `count` tiles of one whole packed panel. With so few sums in a tile, the multipliers
+// would run dry during a call, or any other work between two tiles.
+template <int kRows, bool kHasTable>
+HWY_NOINLINE void ComputePanelTiles(const GemmBlock& block, const Strip& strip, int64_t row,
+                                    int64_t count, const char* ahead, int64_t pace) {
+  const float* row_end =
+      kHasTable ? nullptr : block.left + row * block.left_stride + strip.skipped + strip.depth;
+  int64_t first = row * block.out_stride + strip.column;
+  for (; count > 0; --count, row += kRows, first += kRows * block.out_stride) {
+    Vec sums[kRows][kVectorsPerPanel];
+    StartTile(sums, block, strip, first);
+    const float* right = strip.right;
+    const auto add_run = [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
+      do {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += pace;
+        AddStep(sums, left, k, right, 0);
+        right += kPanelWidth;
+      } while (++k != end);
+    };
+    if constexpr (kHasTable) {
+      ForEachRun<kRows>(block, strip, row, add_run);
+    } else {
+      const float* left[kRows];
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(row_end, block.left_stride)) left[r] =
+          row_end;
+      add_run(left, -strip.depth, 0);
+    }
+    FinishTile(sums, block, strip, first, kLanes);
+  }
 }
 
 #undef PTERON_FOR_R_AND_V
@@ -268,24 +323,34 @@ struct NextPass {
 class Tiling {
  public:
   Tiling(const GemmBlock& block, int64_t step_bytes, bool is_narrow)
-      : block_(block),
+      : block_(&block),
         tiles_(is_narrow ? (block.rows + kNarrowTileRows - 1) / kNarrowTileRows
                          : (block.rows + kTileRows - 1) / kTileRows),
         fewest_rows_(block.rows / tiles_),
         taller_tiles_(block.rows % tiles_),
-        shares_(std::clamp<int64_t>(tiles_ / kPanels, 1, 16)),
+        by_panels_(kGoesByPanels && !is_narrow && fewest_rows_ >= kShorterRows &&
+                   block.segment_length > 0 && block.depth_stride == kPanelWidth),
+        shares_(by_panels_ ? tiles_ : std::clamp<int64_t>(tiles_ / kPanels, 1, 16)),
         pace_(tiles_ == 1 ? 0 : (step_bytes + shares_ - 1) / shares_) {}
 
   void ComputeStrip(const Strip& strip, NextPass next) const {
+    const int64_t steps = std::max<int64_t>(tiles_ * strip.depth, 1);
+    const int64_t run_pace =
+        next.run_bytes == 0 ? 0 : std::min((next.run_bytes + steps - 1) / steps, kCacheLine);
+    const auto* const ahead = static_cast<const char*>(next.start);
+    if constexpr (kGoesByPanels) {
+      if (by_panels_ && strip.columns == kPanelWidth) {
+        const int64_t pace = run_pace != 0 ? run_pace : pace_;
+        return block_->row_table != nullptr ? ComputePanel<true>(strip, ahead, pace)
+                                            : ComputePanel<false>(strip, ahead, pace);
+      }
+    }
     const auto tile_of = [&](int64_t rows) PTERON_INLINED {
       return strip.columns <= kLanes ? NarrowTile(rows, strip.columns)
                                      : TileOfSize(rows, (strip.columns + kLanes - 1) / kLanes);
     };
     const TileFunction shorter = tile_of(fewest_rows_);
     const TileFunction taller = taller_tiles_ > 0 ? tile_of(fewest_rows_ + 1) : nullptr;
-    const int64_t steps = std::max<int64_t>(tiles_ * strip.depth, 1);
-    const int64_t run_pace =
-        next.run_bytes == 0 ? 0 : std::min((next.run_bytes + steps - 1) / steps, kCacheLine);
     for (int64_t i = 0, row = 0; i < tiles_; row += fewest_rows_ + (i++ < taller_tiles_ ? 1 : 0)) {
       int64_t pace = i < shares_ * kPanels ? pace_ : 0;
       int64_t offset = i % kPanels * next.panel_bytes + i / kPanels * pace * strip.depth;
@@ -293,18 +358,28 @@ class Tiling {
         pace = run_pace;
         offset = i * pace * strip.depth;
       }
-      (i < taller_tiles_ ? taller : shorter)(block_, strip, row,
-                                             static_cast<const char*>(next.start) + offset, pace);
+      (i < taller_tiles_ ? taller : shorter)(*block_, strip, row, ahead + offset, pace);
     }
   }
 
  private:
+  static constexpr int kShorterRows = std::max(kTileRows - 1, 1);
   static constexpr int64_t kPanels = kTileVectors / kVectorsPerPanel;
 
-  const GemmBlock& block_;
+  template <bool kHasTable>
+  void ComputePanel(const Strip& strip, const char* ahead, int64_t pace) const {
+    const int64_t full = fewest_rows_ == kTileRows ? tiles_ : taller_tiles_;
+    ComputePanelTiles<kTileRows, kHasTable>(*block_, strip, 0, full, ahead, pace);
+    if (full == tiles_) return;
+    ComputePanelTiles<kShorterRows, kHasTable>(*block_, strip, full * kTileRows, tiles_ - full,
+                                               ahead + full * pace * strip.depth, pace);
+  }
+
+  const GemmBlock* block_;
   int64_t tiles_;
   int64_t fewest_rows_;
   int64_t taller_tiles_;
+  bool by_panels_;
   int64_t shares_;
   int64_t pace_;
 };
@@ -357,15 +432,18 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   const bool is_one_run =
       block.columns == block.out_stride && block.rows * block.columns <= kMostActivatedAtOnce;
   const int64_t activation_columns = is_one_run ? block.columns : kColumnsPerActivation;
-  Strip strip;
+  Strip strip{.clamp = clamp};
+  // Only the last strips can be narrow.
+  Tiling tiling(block, weights.step_bytes(), false);
   for (int64_t activated = 0; strip.column < block.columns;) {
     const int64_t rest = block.columns - strip.column;
     const int64_t widest = WidestStrip(block.rows) * kLanes;
     int64_t columns = rest >= widest ? widest : std::min(rest, kTileVectors * kLanes);
     if (columns <= kLanes + kMostPairedColumns && depth >= kLeastDepthToSplit)
       columns = std::min(columns, kLanes);
-    const Tiling tiling(block, weights.step_bytes(), columns <= kLanes);
+    if (columns <= kLanes) tiling = Tiling(block, weights.step_bytes(), true);
     strip.columns = columns;
+    strip.new_line = strip.column == 0 ? 0 : (columns - 1) % kPanelWidth;
     for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {
       hn::StoreU(LoadUpTo(block.bias + strip.column + c, columns - c), kFloats, strip.bias + c);
       __builtin_prefetch(block.bias + strip.column + columns + c);
@@ -379,8 +457,8 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
       strip.depth = std::min(pass_depth, depth - begin);
       strip.right = weights.ForPass(strip.column, columns, begin, strip.depth);
       strip.residual = pass == 0 ? block.residual : block.out;
-      strip.clamp = is_last ? clamp : InlineClamp(Activation());
-      strip.clamps = is_last && block.activation.kind == Activation::Kind::kClamp;
+      strip.has_low = is_last && clamp.low != -Activation::kInfinity;
+      strip.has_high = is_last && clamp.high != Activation::kInfinity;
       tiling.ComputeStrip(strip, is_last
                                      ? weights.During(strip, strip.column + columns, 0)
                                      : weights.During(strip, strip.column, begin + strip.depth));

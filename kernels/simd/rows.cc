@@ -97,7 +97,7 @@ HWY_INLINE Vec Gelu(Vec x) {
   const Vec fraction =
       Polynomial(hn::Sub(power, hn::Sub(shifted, shift)), 1.326473874e-3F, 9.671516672e-3F,
                  5.550733753e-2F, 2.402224202e-1F, 6.931469776e-1F, 1.0F);
-  return hn::NegMulAdd(hn::Mul(a, scale), fraction, hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x));
+  return hn::NegMulAdd(hn::Mul(a, scale), fraction, AtLeast(x, Splat(0)));
 }
 #endif
 

@@ -109,16 +109,16 @@ HWY_INLINE void ForVectors(int64_t count, Body body) {
   if (i < count) body(i, count - i);
 }
 
-// NaN stays NaN.
-HWY_INLINE Vec ClampTo(Vec x, Vec low, Vec high) {
+// In all three, NaN stays NaN.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  // These instructions give their second operand if either is NaN.
-  return hn::Min(high, hn::Max(low, x));
+// These instructions give their second operand if either is NaN.
+HWY_INLINE Vec AtLeast(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec AtMost(Vec x, Vec high) { return hn::Min(high, x); }
 #else
-  x = hn::IfThenElse(hn::Lt(x, low), low, x);
-  return hn::IfThenElse(hn::Gt(x, high), high, x);
+HWY_INLINE Vec AtLeast(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vec AtMost(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
 #endif
-}
+HWY_INLINE Vec ClampTo(Vec x, Vec low, Vec high) { return AtMost(AtLeast(x, low), high); }
 
 // The coefficients start with the highest power.
 template <typename... Rest>

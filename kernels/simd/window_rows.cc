@@ -29,7 +29,9 @@ struct Weighting {
 HWY_INLINE Vec LargerOrNaN(Vec x, Vec largest) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   // This instruction gives its second operand if either is NaN.
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Max(x, largest));
+  const Vec larger = hn::Max(x, largest);
+  if constexpr (kLanes == 8) return hn::Or(larger, hn::VecFromMask(kFloats, hn::IsNaN(x)));
+  return hn::IfThenElse(hn::IsNaN(x), x, larger);
 #else
   return hn::IfThenElse(hn::Or(hn::Gt(x, largest), hn::IsNaN(x)), x, largest);
 #endif
@@ -94,28 +96,29 @@ constexpr int kLinePixels = kLanes == 1 ? 2 : 7;
 template <int kFrom, int kTo>
 struct LineRange {};
 
-// Up to kLinePixels outputs of each line, from `first` on. walk(row, channel) gives a function that
-// returns that row's inputs for their windows, one after another.
-template <int kWidth, int kStride, int kLines, typename Walk>
-HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clamp, int64_t first,
-                               int64_t count, Walk walk) {
+// Up to kLinePixels outputs of each line, from `first` on, for kVectors of channels from `channel`
+// on. walk(row, channel) gives a function that returns that row's inputs for their windows, one
+// after another.
+template <int kWidth, int kStride, int kLines, int kVectors, typename Walk>
+HWY_INLINE void ConvolveVectors(const DepthwiseLine& line, const InlineClamp clamp, int64_t first,
+                                int64_t count, int64_t channel, int64_t lanes, Walk walk) {
   constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
   const int64_t channels = line.channels;
   const int64_t rows = line.row_count;
-  const int64_t line_floats = line.out_width * channels;
-  const float* const bias = line.bias;
-  const float* const all_weights = line.weights;
-  float* const out = line.out + first * channels;
-  ForVectors(channels, [&](int64_t c, int64_t lanes) PTERON_INLINED {
-    Vec sums[kLines][kLinePixels];
-    PTERON_UNROLL for (int i = 0; i < kLines * kLinePixels; ++i) sums[i % kLines][i / kLines] =
-        bias == nullptr ? Splat(0) : LoadUpTo(bias + c, lanes);
-    // To the lines from kFrom to before kTo.
-    const auto add_row = [&]<int kFrom, int kTo>(int64_t row,
-                                                 LineRange<kFrom, kTo>) PTERON_INLINED {
+  Vec sums[kVectors * kLines][kLinePixels];
+  PTERON_UNROLL for (int i = 0; i < kVectors * kLines; ++i) {
+    const Vec bias = line.bias == nullptr
+                         ? Splat(0)
+                         : LoadUpTo(line.bias + channel + i / kLines * kLanes, lanes);
+    PTERON_UNROLL for (Vec& sum : sums[i]) sum = bias;
+  }
+  // To the lines from kFrom to before kTo.
+  const auto add_row = [&]<int kFrom, int kTo>(int64_t row, LineRange<kFrom, kTo>) PTERON_INLINED {
+    PTERON_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const int64_t c = channel + v * kLanes;
       Vec weights[kLines][kWidth];
       PTERON_UNROLL for (int l = kFrom; l < kTo; ++l) {
-        const float* at = all_weights + (row - l) * kWidth * channels + c;
+        const float* at = line.weights + (row - l) * kWidth * channels + c;
         PTERON_UNROLL for (int w = 0; w < kWidth; ++w, Advance(at, channels)) weights[l][w] =
             LoadUpTo(at, lanes);
       }
@@ -125,28 +128,49 @@ HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clam
         PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
           const int w = j - p * kStride;
           if (w < 0 || w >= kWidth) continue;
-          PTERON_UNROLL for (int l = kFrom; l < kTo; ++l) sums[l][p] =
-              hn::MulAdd(x, weights[l][w], sums[l][p]);
+          PTERON_UNROLL for (int l = kFrom; l < kTo; ++l) sums[v * kLines + l][p] =
+              hn::MulAdd(x, weights[l][w], sums[v * kLines + l][p]);
         }
       }
-    };
-    if constexpr (kLines == 2) add_row(0, LineRange<0, 1>());
-    _Pragma("GCC unroll 1") for (int64_t row = kLines - 1; row < rows; ++row)
-        add_row(row, LineRange<0, kLines>());
-    if constexpr (kLines == 2) add_row(rows, LineRange<1, 2>());
-    float* target = out + c;
-    PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
-      if (p >= count) break;
-      PTERON_UNROLL for (int l = 0; l < kLines; ++l)
-          StoreUpTo(ClampTo(sums[l][p], Splat(clamp.low), Splat(clamp.high)),
-                    target + l * line_floats, lanes);
-      Advance(target, channels);
     }
-  });
+  };
+  if constexpr (kLines == 2) add_row(0, LineRange<0, 1>());
+  _Pragma("GCC unroll 1") for (int64_t row = kLines - 1; row < rows; ++row)
+      add_row(row, LineRange<0, kLines>());
+  if constexpr (kLines == 2) add_row(rows, LineRange<1, 2>());
+  const int64_t line_floats = line.out_width * channels;
+  float* target = line.out + first * channels + channel;
+  PTERON_UNROLL for (int p = 0; p < kLinePixels; ++p) {
+    if (p >= count) break;
+    PTERON_UNROLL for (int i = 0; i < kVectors * kLines; ++i)
+        StoreUpTo(ClampTo(sums[i][p], Splat(clamp.low), Splat(clamp.high)),
+                  target + i % kLines * line_floats + i / kLines * kLanes, lanes);
+    Advance(target, channels);
+  }
+}
+
+// The same for all the channels.
+template <int kWidth, int kStride, int kLines, typename Walk>
+HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clamp, int64_t first,
+                               int64_t count, Walk walk) {
+  // Where pixels lie a power of two apart, the cache lines of a large window compete for a few
+  // sets, and would be gone before AVX2 came back for their second halves.
+  constexpr int kVectors = kLanes == 8 && kWidth > 3 ? 2 : 1;
+  const int64_t channels = line.channels;
+  int64_t c = 0;
+  for (; c + kVectors * kLanes <= channels; c += kVectors * kLanes)
+    ConvolveVectors<kWidth, kStride, kLines, kVectors>(line, clamp, first, count, c, kLanes, walk);
+  // Only AVX-512 stores a part of a vector quickly. Elsewhere the last overlaps its neighbour.
+  for (; c < channels; c += kLanes) {
+    const int64_t from = kLanes == 16 ? c : std::max<int64_t>(std::min(c, channels - kLanes), 0);
+    ConvolveVectors<kWidth, kStride, kLines, 1>(line, clamp, first, count, from, channels - from,
+                                                walk);
+    if constexpr (kVectors == 1) break;
+  }
 }
 
 template <int kWidth, int kStride, int kLines = 1>
-HWY_NOINLINE void ConvolveLine(const DepthwiseLine& line) {
+HWY_NOINLINE void ConvolveLine(const DepthwiseLine line) {
   constexpr int kColumns = (kLinePixels - 1) * kStride + kWidth;
   const int64_t channels = line.channels;
   const int64_t rows = line.row_count + kLines - 1;

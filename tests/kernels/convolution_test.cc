@@ -130,6 +130,11 @@ constexpr Layer kLayers[] = {
     {1, 40, 13, 8, 8, 3, 1, 1, 1},
     {1, 20, 23, 5, 12, 3, 1, 2, 2, 2},
     {1, 9, 9, 4, 20, 3, 1, 30, 30, 30},
+    // With only the windows at the sides copied: several, of one side, strided and dilated.
+    {1, 12, 131, 3, 40, 7, 1, 3, 3},
+    {1, 9, 230, 2, 33, 5, 2, 4, 0},
+    {2, 40, 37, 3, 16, 3, 2, 0, 2},
+    {1, 45, 30, 5, 17, 3, 1, 4, 3, 2},
     // Winograd with one panel.
     {1, 20, 22, 24, 16, 3, 1, 1, 1},
     // Winograd along one axis: each size of group, several groups, dilated, and down the columns.
@@ -151,6 +156,8 @@ constexpr Layer kLayers[] = {
     {1, 7, 24, 19, 0, 5, 1, 2, 2},
     {1, 7, 45, 19, 0, 5, 2, 2, 2},
     {1, 9, 24, 19, 0, 7, 1, 3, 3},
+    // With a whole vector and a part of one after the last cache line of channels.
+    {1, 7, 24, 43, 0, 5, 1, 2, 2},
 };
 
 TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
