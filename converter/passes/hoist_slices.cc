@@ -3,7 +3,8 @@
 //
 //     slice(linear(norm(x + y)))   becomes   linear(norm(slice(x) + slice(y)))
 //
-// A result that something else needs whole is sliced, so that no work is done twice.
+// A result that something else needs whole is sliced, so that no work is done twice. The position
+// may also be an index in a tensor, which is how ONNX takes a classifier's first token.
 #include <algorithm>
 #include <unordered_map>
 
@@ -17,10 +18,14 @@ namespace {
 // Takes a tensor as [outer, positions, inner], whichever way its own shape groups the first two.
 class Cut {
  public:
-  Cut(Value whole, int axis, Expr position)
+  // With an index, the position is not used.
+  Cut(Value whole, int axis, Expr position, Value index = {})
       : outer_(shape::ProductOf(Part(whole.dims(), 0, axis))),
         positions_(whole.dim(axis)),
-        position_(position) {}
+        position_(position),
+        index_(index) {}
+
+  Expr positions() const { return positions_; }
 
   // How many of its first dimensions make up the first two. 0 if none do.
   int LeadingRank(Value value) const {
@@ -46,14 +51,36 @@ class Cut {
     const Dims inner = Part(value.dims(), LeadingRank(value), value.rank());
     const Dims outer = value.dim(0) == outer_ || outer_ != 1 ? Dims{outer_} : Dims{};
     const Value apart = View(value, Joined({outer, {positions_}, inner}));
-    return View(Slice(apart, std::ssize(outer), position_, position_ + 1), NarrowDims(value));
+    const int64_t axis = std::ssize(outer);
+    return View(index_ ? Emit(aten::kIndexSelect, {.self = apart, .dim = axis, .index = index_},
+                              {value.dtype(), Joined({outer, {1}, inner})})
+                       : Slice(apart, axis, position_, position_ + 1),
+                NarrowDims(value));
   }
 
  private:
   Expr outer_;
   Expr positions_;
   Expr position_;
+  Value index_;
 };
+
+// If the node takes one position of its first argument.
+std::optional<Cut> CutOf(const Node& node) {
+  if (const auto select = Match(node, aten::kIndexSelect)) {
+    if (select->index.element_count() != 1 || select->self.rank() == 0) return std::nullopt;
+    return Cut(select->self, select->self.Axis(Fixed(select->dim)), 0, select->index);
+  }
+  const auto slice = Match(node, aten::kSliceCopy);
+  if (!slice || slice->step != 1) return std::nullopt;
+  const int axis = slice->self.Axis(Fixed(slice->dim));
+  const Expr position = slice->start.value_or(0);
+  if (node.outputs[0].dim(axis) != 1 || slice->end != position + 1 ||
+      !ProvablyLessEqual(position + 1, slice->self.dim(axis)) ||
+      (position != slice->self.dim(axis) - 1 && !ProvablyLessEqual(0, position)))
+    return std::nullopt;
+  return Cut(slice->self, axis, position);
+}
 
 using Places = std::optional<std::vector<size_t>>;
 
@@ -104,15 +131,10 @@ Places OperandsWithPositions(const Node& node, const Cut& cut) {
 }
 
 Value Hoist(const Node& root) {
-  const auto slice = Match(root, aten::kSliceCopy);
-  if (!slice || slice->step != 1 || slice->self.element_count() == 0) return {};
-  const int axis = slice->self.Axis(Fixed(slice->dim));
-  const Expr position = slice->start.value_or(0);
-  if (root.outputs[0].dim(axis) != 1 || slice->self.dim(axis) == 1 || slice->end != position + 1 ||
-      !ProvablyLessEqual(position + 1, slice->self.dim(axis)) ||
-      (position != slice->self.dim(axis) - 1 && !ProvablyLessEqual(0, position)))
-    return {};
-  const Cut cut(slice->self, axis, position);
+  const std::optional<Cut> found = CutOf(root);
+  if (!found || found->positions() == 1 || root.input(0).element_count() == 0) return {};
+  const Cut& cut = *found;
+  const Value whole = root.input(0);
 
   // Each node comes after all that read its result.
   std::vector<std::pair<const Node*, std::vector<size_t>>> moved;
@@ -122,7 +144,7 @@ Value Hoist(const Node& root) {
     if (Places places = OperandsWithPositions(*value->producer, cut))
       moved.emplace_back(value->producer, std::move(*places));
   };
-  use(slice->self);
+  use(whole);
   bool saves_a_product = false;
   for (size_t i = 0; i < moved.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
     const auto [node, places] = moved[i];
@@ -131,7 +153,7 @@ Value Hoist(const Node& root) {
   }
   if (!saves_a_product) return {};
 
-  Graph& graph = slice->self.graph();
+  Graph& graph = whole.graph();
   std::unordered_map<int64_t, Value> narrowed;
   std::ranges::reverse(moved);
   for (const auto& [node, places] : moved) {
@@ -148,13 +170,14 @@ Value Hoist(const Node& root) {
                                ? View(arguments[0].tensor(), dims)
                                : EmitList(*node->kernel, arguments, {result.dtype(), dims});
   }
-  return View(narrowed[slice->self->id], root.outputs[0].dims());
+  return View(narrowed[whole->id], root.outputs[0].dims());
 }
 
 }  // namespace
 
 void HoistSlices(Graph& graph) {
-  if (graph.MayCall({aten::kSliceCopy}) && graph.MayCall({native::kLinear})) Rewrite(graph, Hoist);
+  if (graph.MayCall({aten::kSliceCopy, aten::kIndexSelect}) && graph.MayCall({native::kLinear}))
+    Rewrite(graph, Hoist);
 }
 
 }  // namespace pteron::converter

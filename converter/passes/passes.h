@@ -49,8 +49,12 @@ void LookUpOneHots(Graph& graph);
 // Turns transposed convolutions into plain ones, and those with a group for each input into
 // depthwise ones.
 void SimplifyConvolutions(Graph& graph);
+// Joins convolutions of one input that have a few outputs each.
+void MergeNarrowHeads(Graph& graph);
 // Turns permutations that move only axes of size 1 into views.
 void RemoveIdlePermutations(Graph& graph);
+// Enlarges an image along its outer axis last, and after any permutation, which then moves less.
+void EnlargeLast(Graph& graph);
 // Turns activation(x * gate) * (x * up) into one operator.
 void FuseGates(Graph& graph);
 // Moves the rounding of a product's input to blocks into the norm or the gate that makes it.

@@ -18,6 +18,7 @@ from harness import (
     parse_model,
     reference,
     refusal,
+    report,
     run,
     run_calls,
 )
@@ -291,6 +292,82 @@ def test_grouped_convolutions_of_narrow_and_wide_images(inputs, outputs, tmp_pat
         z = Conv <group = 3, strides = [2, 2]> (x, k) }}"""
     model = parse_model(text, k=normal(3 * outputs, inputs, 3, 3), b=normal(3 * outputs))
     check(model, tmp_path, [normal(2, 3 * inputs, 23, 17)], [normal(1, 3 * inputs, 5, 401)])
+
+
+def test_convolutions_with_any_padding_at_their_sides(tmp_path):
+    random, lines, weights = np.random.default_rng(0), [], {}
+    for i in range(40):
+        strides, dilations = random.integers(1, 4, (2, 2)).tolist()
+        weights[f"w{i}"] = normal(random.integers(1, 40), 3, *random.integers(1, 6, 2), seed=i)
+        settings = f"strides = {strides}, dilations = {dilations}"
+        lines.append(
+            f"y{i} = Conv <{settings}, pads = {random.integers(0, 7, 4).tolist()}> (x, w{i})"
+        )
+    results = ", ".join(f"float[?, ?, ?, ?] y{i}" for i in range(40))
+    model = parse_model(
+        f"g (float[n, 3, h, w] x) => ({results}) {{ {' '.join(lines)} }}", **weights
+    )
+    sizes = [(2, 40, 13), (1, 50, 47), (1, 15, 190), (1, 14, 700)]
+    check(model, tmp_path, *([normal(n, 3, h, w)] for n, h, w in sizes))
+
+
+def steps_of(model, folder, inputs):
+    """The operator and the result of each step of a run."""
+    flags = input_flags(inputs, folder)
+    profile = report("bench", convert(model, folder), *flags, "--runs=1", "--profile")["profile"]
+    return [(step["operator"], step["result"]) for step in profile]
+
+
+@pytest.mark.parametrize("filters", [False, True])
+@pytest.mark.parametrize("activations", [["Relu"] * 5, ["Sigmoid", "Identity"] * 2 + ["Relu"]])
+def test_narrow_heads_of_one_image_are_merged(filters, activations, tmp_path):
+    lines, weights = [], {}
+    for i, (outputs, activation) in enumerate(zip([1, 4, 1, 10, 3], activations, strict=True)):
+        weights |= {
+            f"w{i}": normal(outputs, 32, 1, 1, seed=i) / 8,
+            f"b{i}": normal(outputs, seed=i),
+        }
+        lines.append(f"p{i} = Conv (x, w{i}{f', b{i}' if i % 2 else ''})")
+        if filters:
+            weights[f"f{i}"] = normal(outputs, 1, 3, 2, seed=i)
+            settings = f"group = {outputs}, pads = [1, 0, 2, 1], strides = [2, 1]"
+            lines.append(f"q{i} = Conv <{settings}> (p{i}, f{i}{f', b{i}' if i > 1 else ''})")
+        lines.append(f"y{i} = {activation}({'q' if filters else 'p'}{i})")
+    results = ", ".join(f"float[?, ?, ?, ?] y{i}" for i in range(5))
+    text = f"g (float[n, 32, h, w] x) => ({results}) {{ {' '.join(lines)} }}"
+    model, inputs = parse_model(text, **weights), [normal(2, 32, 9, 20)]
+    check(model, tmp_path, inputs, [normal(1, 32, 1, 1)])
+    widths = [result for name, result in steps_of(model, tmp_path, inputs) if "convol" in name]
+    assert {result.split()[-1] for result in widths} == {"16]", "3]"}
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_mask_is_permuted_before_it_has_its_full_height(mode, tmp_path):
+    text = f"""g (float[n, 4, h, w] x) => (float[?, ?, ?, ?] y) {{
+        c = Conv (x, k)
+        scales = Constant <value_floats = [1.0, 1.0, 4.0, 2.0]> ()
+        y = Resize <mode = "{mode}"> (c, , scales) }}"""
+    model, inputs = parse_model(text, k=normal(3, 4, 1, 1)), [normal(2, 4, 5, 7)]
+    check(model, tmp_path, inputs, [normal(1, 4, 1, 9)])
+    assert steps_of(model, tmp_path, inputs)[-2:] == [
+        ("aten::permute_copy.out", "float32[2, 3, 5, 14]"),
+        ("pteron::resize", "float32[2, 3, 20, 14]"),
+    ]
+
+
+@pytest.mark.parametrize("position", [0, 2, -1])
+def test_a_classifier_computes_only_the_token_that_it_gathers(position, tmp_path):
+    text = f"""g (float[b, t, 8] x) => (float[?, ?] y) {{
+        p = MatMul(x, w)
+        s = Add(p, x)
+        n = LayerNormalization(s, gain)
+        at = Constant <value = int64 {{{position}}}> ()
+        y = Gather <axis = 1> (n, at) }}"""
+    model, inputs = parse_model(text, w=normal(8, 8), gain=normal(8)), [normal(2, 5, 8)]
+    check(model, tmp_path, inputs, [normal(1, 3, 8)])
+    assert ("pteron::linear", "float32[2, 1, 8]") in steps_of(model, tmp_path, inputs)
+    empty = input_flags([normal(2, 0, 8)], tmp_path)
+    assert "range" in refusal("run", convert(model, tmp_path), *empty)
 
 
 def test_a_layer_of_one_hot_vectors_with_indices_out_of_range(tmp_path):

@@ -53,6 +53,39 @@ TEST(SimplifyConvolutions, GapsAndUnknownWeightsStay) {
                   With(kTransposed, {{"0], [1], t", "0], [2], t"}, {"[1, 10, 1]", "[1, 12, 1]"}}));
 }
 
+constexpr std::string_view kHeads = R"(
+    %x float32[1, 5, 32] = input
+    %z float32[1, 5, 32] = input
+    %v float32[1, 3, 32] = const {1}
+    %w float32[1, 4, 32] = const {2}
+    %a float32[1, 5, 3] = pteron::convolution(%x, %v, kernel=[1], [1], [0, 0], [1])
+    %b float32[1, 5, 4] = pteron::convolution(%x, %w, kernel=[1], [1], [0, 0], [1])
+    return %a, %b)";
+
+TEST(MergeNarrowHeads, TheyBecomeSlicesOfOneConvolution) {
+  const Pass pass{"merge", MergeNarrowHeads};
+  EXPECT_THAT(After({&pass, 1}, kHeads),
+              testing::AllOf(testing::HasSubstr("float32[1, 5, 7] = pteron::convolution"),
+                             testing::HasSubstr("float32[1, 5, 3] = aten::slice_copy"),
+                             testing::HasSubstr("float32[1, 5, 4] = aten::slice_copy")));
+}
+
+TEST(MergeNarrowHeads, ThoseThatDifferOrWouldGainNothingStay) {
+  for (const std::string& text : {
+           With(kHeads, {{"(%x, %w", "(%z, %w"}}),
+           With(kHeads, {{"%w, kernel", "%w, residual=%c, kernel"},
+                         {"%b float32", "%c float32[1, 5, 4] = const {3}\n%b float32"}}),
+           With(kHeads, {{"%w, kernel=[1], [1], [0, 0]", "%w, kernel=[1], [1], [1, 0]"},
+                         {"[1, 5, 4]", "[1, 6, 4]"}}),
+           With(kHeads, {{"const {2}", "input"}}),
+           With(kHeads, {{"32]", "31]"}}),
+           With(kHeads, {{"[1, 4, 32]", "[1, 14, 32]"}, {"[1, 5, 4]", "[1, 5, 14]"}}),
+           With(kHeads, {{"[1, 4, 32]", "[1, 6, 32]"}, {"[1, 5, 4]", "[1, 5, 6]"}}),
+       }) {
+    ExpectUntouched(MergeNarrowHeads, text);
+  }
+}
+
 constexpr std::string_view kOperands = R"(
     %x float32[1, 20, 20, 2] = input
     %e float32[1, 2, 2] = const {1}

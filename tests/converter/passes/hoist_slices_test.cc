@@ -34,6 +34,20 @@ TEST(HoistSlices, WhatIsNeededWholeIsNotComputedAgain) {
       return %y, %sum)"));
 }
 
+TEST(HoistSlices, AnIndexMayGiveThePosition) {
+  const std::string inputs = Text(kSlicedInputs, "%at int64[1] = input\n");
+  const std::string text = inputs + With(kLayers, {{"slice_copy.Tensor_out(%every, 1, 4, 5)",
+                                                    "index_select.out(%every, 1, %at)"}});
+  ExpectRewrite(HoistSlices, text, Text(inputs, R"(
+      %one float32[2, 1, 4] = aten::index_select.out(%x, 1, %at)
+      %sum float32[2, 1, 4] = aten::add.out(%one, %b)
+      %norm float32[2, 1, 4] = pteron::layer_norm(%sum, epsilon=0.5, centre=false)
+      %y float32[2, 1, 4] = pteron::linear(%norm, %w, none, %sum)
+      return %y)"));
+  ExpectUntouched(HoistSlices, With(text, {{"int64[1]", "int64[2]"}, {"[2, 1, 4]", "[2, 2, 4]"}}));
+  ExpectUntouched(HoistSlices, With(text, {{"1, %at", "2, %at"}, {"[2, 1, 4]", "[2, 5, 1]"}}));
+}
+
 TEST(HoistSlices, OtherSlicesStay) {
   const std::string text = Text(kSlicedInputs, kLayers);
   for (const std::string& miss : {

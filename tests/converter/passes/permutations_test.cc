@@ -76,6 +76,28 @@ TEST(SinkPermutations, TheyStopWhereLayoutMattersOrWorkWouldGrow) {
                   InLoop(Transposed("%y float32[4, 3] = aten::exp.out(%t)"), "%y"));
 }
 
+constexpr std::string_view kEnlarged = R"(
+    %x float32[4, 6, 3] = input
+    %high float32[8, 6, 3] = pteron::resize(%x, 0, 8, mode="linear", "asymmetric")
+    %wide float32[8, 9, 3] = pteron::resize(%high, 1, 9, mode="linear", "asymmetric")
+    %y float32[3, 8, 9] = aten::permute_copy.out(%wide, [2, 0, 1])
+    return %y)";
+
+TEST(EnlargeLast, TheOuterAxisFollowsThePermutation) {
+  ExpectRewrite(EnlargeLast, kEnlarged, R"(
+      %x float32[4, 6, 3] = input
+      %wide float32[4, 9, 3] = pteron::resize(%x, 1, 9, mode="linear", "asymmetric")
+      %planes float32[3, 4, 9] = aten::permute_copy.out(%wide, [2, 0, 1])
+      %y float32[3, 8, 9] = pteron::resize(%planes, 1, 8, mode="linear", "asymmetric")
+      return %y)");
+}
+
+TEST(EnlargeLast, WhatShrinksOrIsNeededAgainStays) {
+  ExpectUntouched(EnlargeLast, With(kEnlarged, {{"[4, 6, 3]", "[10, 6, 3]"}}));
+  ExpectUntouched(EnlargeLast, With(kEnlarged, {{"6, 3]", "12, 3]"}}));
+  ExpectUntouched(EnlargeLast, Text(kEnlarged, ", %high"));
+}
+
 TEST(RemoveIdlePermutations, OnlyAxesOfSizeOneMayMove) {
   constexpr std::string_view kText = R"(
       symbols n
