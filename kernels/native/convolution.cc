@@ -16,6 +16,17 @@ namespace {
 // With fewer channels, a row table would have an entry for every few multiplications.
 constexpr int64_t kFewestChannelsForTaps = 16;
 constexpr int64_t kPatchFloatsPerTask = 16384;
+constexpr int64_t kFewestChannelsToSkip = 32;
+
+// As GemmBlock::zero_rows. With a large dilation, most taps lie in the padding.
+const uint8_t* CountZeroRows(const simd::GemmBlock& block, const float* zeros, uint8_t* counts) {
+  int count = 0;
+  for (int64_t i = block.segments * block.rows - 1; i >= 0; --i) {
+    count = block.row_table[i] == zeros ? std::min(count + 1, 255) : 0;
+    counts[i] = static_cast<uint8_t>(count);
+  }
+  return counts;
+}
 
 // How the rows of the product are found.
 enum class Rows {
@@ -65,7 +76,8 @@ struct Product {
   int64_t zero_floats() const { return RoundUp(window.channels(), 16); }
   int64_t scratch_per_thread() const {
     if (rows == Rows::kBand) return band.scratch_per_thread();
-    if (rows == Rows::kTaps) return RoundUp(most_rows * segments, 16) * int64_t{sizeof(float*)};
+    if (rows == Rows::kTaps)
+      return RoundUp(most_rows * segments * int64_t{sizeof(float*) + sizeof(uint8_t)}, 64);
     return rows == Rows::kPatches ? RoundUp(most_rows * depth, 16) * 4 : 0;
   }
 
@@ -87,8 +99,12 @@ struct Product {
         return window.CopyPatches(input, pixel, block.rows, reinterpret_cast<float*>(scratch));
       case Rows::kTaps:
         block.row_table = reinterpret_cast<const float**>(scratch);
-        return window.FillRowTable(input, zeros, pixel, block.rows,
-                                   reinterpret_cast<const float**>(scratch));
+        window.FillRowTable(input, zeros, pixel, block.rows,
+                            reinterpret_cast<const float**>(scratch));
+        if (segment_length() < kFewestChannelsToSkip) return;
+        block.zero_rows = CountZeroRows(
+            block, zeros,
+            reinterpret_cast<uint8_t*>(scratch + most_rows * segments * sizeof(float*)));
     }
   }
 

@@ -88,8 +88,10 @@ HWY_INLINE void AdvanceFromMemory(const char*& pointer, const int64_t& bytes) {
   PTERON_UNROLL for (int r = 0; r < kRows; ++r) PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
 
 // Calls sum(left, begin, end) for each run of the strip's depth, whose elements are left[r][k].
+// That moves `right` past the run's weights.
 template <int kRows, typename Sum>
-HWY_INLINE void ForEachRun(const GemmBlock& block, const Strip& strip, int64_t row, Sum sum) {
+HWY_INLINE void ForEachRun(const GemmBlock& block, const Strip& strip, int64_t row,
+                           const float*& right, Sum sum) {
   const float* left[kRows];
   if (block.row_table == nullptr) {
     const float* start = block.left + row * block.left_stride;
@@ -104,6 +106,9 @@ HWY_INLINE void ForEachRun(const GemmBlock& block, const Strip& strip, int64_t r
     rest -= length;
     if (block.segment_offsets != nullptr) {
       begin += block.segment_offsets[segment];
+    } else if (block.zero_rows != nullptr && block.zero_rows[segment * block.rows + row] >= kRows) {
+      right += length * block.depth_stride;
+      continue;
     } else if (segment > 0) {
       PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] =
           block.row_table[segment * block.rows + row + r];
@@ -191,7 +196,7 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
   const int64_t panel_stride = block.panel_stride;
   const int64_t depth_stride = block.depth_stride;
   const float* right = strip.right;
-  ForEachRun<kRows>(block, strip, row,
+  ForEachRun<kRows>(block, strip, row, right,
                     [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
                       do {
                         if constexpr (kVectors > 1) {
@@ -229,7 +234,7 @@ HWY_NOINLINE void ComputePanelTiles(const GemmBlock& block, const Strip& strip, 
       } while (++k != end);
     };
     if constexpr (kHasTable) {
-      ForEachRun<kRows>(block, strip, row, add_run);
+      ForEachRun<kRows>(block, strip, row, right, add_run);
     } else {
       const float* left[kRows];
       PTERON_UNROLL for (int r = 0; r < kRows; ++r, Advance(row_end, block.left_stride)) left[r] =
@@ -258,7 +263,7 @@ HWY_NOINLINE void ComputePairedTile(const GemmBlock& block, const Strip& strip, 
   const int64_t depth_stride = block.depth_stride;
   const float* right = strip.right;
   ForEachRun<kRows>(
-      block, strip, row, [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
+      block, strip, row, right, [&](const auto& left, int64_t k, int64_t end) PTERON_INLINED {
         for (--end; k < end; k += 2, right += 2 * depth_stride) {
           const Vec weights = paired(right, hn::LoadU(kFloats, right + depth_stride));
           PTERON_UNROLL for (int r = 0; r < kRows; ++r) {

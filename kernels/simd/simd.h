@@ -37,6 +37,10 @@ struct GemmBlock {
   const int64_t* segment_offsets = nullptr;
   const float* left = nullptr;
   int64_t left_stride = 0;
+  // Optional, for each entry of a table without offsets: how many rows, from that one on and up to
+  // 255, have zeros there. A tile that has nothing else leaves the run out, which only an infinite
+  // weight or the sign of a zero can show.
+  const uint8_t* zero_rows = nullptr;
 
   // Element (k, n) is right[n / 16 * panel_stride + k * depth_stride + n % 16]. Whole panels are
   // read, even where `columns` ends inside one.

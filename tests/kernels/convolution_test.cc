@@ -135,6 +135,9 @@ constexpr Layer kLayers[] = {
     {1, 9, 230, 2, 33, 5, 2, 4, 0},
     {2, 40, 37, 3, 16, 3, 2, 0, 2},
     {1, 45, 30, 5, 17, 3, 1, 4, 3, 2},
+    // With taps that lie in the padding for some tiles, or for all, in one pass and in several.
+    {2, 16, 16, 150, 40, 3, 1, 12, 12, 12},
+    {1, 9, 33, 40, 5, 3, 1, 24, 24, 24},
     // Winograd with one panel.
     {1, 20, 22, 24, 16, 3, 1, 1, 1},
     // Winograd along one axis: each size of group, several groups, dilated, and down the columns.
