@@ -25,7 +25,7 @@ pteron_library(kernels
     native/linear_attention.cc native/mask_steps.cc native/matmul.cc native/nearest.cc
     native/padded_band.cc native/pool.cc native/recurrent.cc native/resize.cc native/rotary.cc
     native/score_edits.cc native/separable.cc native/unique.cc native/winograd.cc
-    native/write_cache.cc
+    native/window_blocks.cc native/write_cache.cc
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 if(PTERON_KERNELS)
@@ -45,6 +45,6 @@ else()
     native/integer_pool.cc native/linear_attention.cc native/padded_band.cc
     PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
   # On x86, GCC does not interleave independent chains of instructions unless it is asked to.
-  set_property(SOURCE simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE simd/rows.cc simd/recurrent_cells.cc APPEND PROPERTY COMPILE_OPTIONS
     $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
 endif()

@@ -31,6 +31,7 @@ std::span<const Pass> StandardPasses() {
       {"fuse gates", FuseGates, true},
       {"fuse block rounding", FuseBlockRounding, true},
       {"fuse separable convolutions", FuseSeparableConvolutions, true},
+      {"split pools", SplitPools, true},
       {"fuse chains", FuseChains, true},
   };
   return kPasses;

@@ -61,6 +61,8 @@ void FuseGates(Graph& graph);
 void FuseBlockRounding(Graph& graph);
 // Joins a depthwise convolution of large images with the pointwise ones around it, or a max pool.
 void FuseSeparableConvolutions(Graph& graph);
+// Turns a pool with large windows that overlap into one for each axis.
+void SplitPools(Graph& graph);
 // Joins elementwise operators into one pass over memory.
 void FuseChains(Graph& graph);
 

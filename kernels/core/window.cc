@@ -95,6 +95,33 @@ bool Window::IsPointwise() const {
   });
 }
 
+bool Window::IsDilated() const {
+  return std::ranges::any_of(axes_,
+                             [](const Axis& axis) { return axis.kernel > 1 && axis.dilation > 1; });
+}
+
+std::pair<int64_t, int64_t> Window::Axis::TapsInside(int64_t position) const {
+  return InsideRange(position * stride - pad_before, dilation, kernel, input);
+}
+
+double Window::ShareInside() const {
+  double share = 1;
+  for (const Axis& axis : axes_) {
+    if (axis.output == 0 || axis.pad_before + axis.pad_after == 0) continue;
+    // Of a long window, some taps stand for all.
+    const int64_t samples = std::min<int64_t>(axis.kernel, 16);
+    int64_t inside = 0;
+    for (int64_t i = 0; i < samples; ++i) {
+      const int64_t tap = (2 * i + 1) * axis.kernel / (2 * samples);
+      const auto [begin, end] =
+          InsideRange(tap * axis.dilation - axis.pad_before, axis.stride, axis.output, axis.input);
+      inside += end - begin;
+    }
+    share *= static_cast<double>(inside) / static_cast<double>(samples * axis.output);
+  }
+  return share;
+}
+
 int64_t Window::PixelsPerTable() const {
   constexpr int64_t kEntries = 2048;
   return std::clamp<int64_t>(kEntries / taps() / 24, 1, 8) * 24;
@@ -127,6 +154,10 @@ void Window::ForEachLine(const T* input, int64_t first, int64_t count, Visitor v
       }
     }
   }
+}
+
+void Window::FindLines(const float* input, int64_t pixel, const float** lines) const {
+  ForEachLine(input, pixel, 1, [&](Run, int64_t index, const float* line) { lines[index] = line; });
 }
 
 template <typename T>

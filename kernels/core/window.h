@@ -20,6 +20,9 @@ class Window {
     int64_t dilation = 1;
     int64_t pad_before = 0;
     int64_t pad_after = 0;
+
+    // Those of one output's taps that lie inside the input, if the window is not transposed.
+    std::pair<int64_t, int64_t> TapsInside(int64_t position) const;
   };
 
   enum class Mode : uint8_t {
@@ -49,6 +52,13 @@ class Window {
   Shape OutputShape(int64_t channels) const;
   // Whether each output pixel reads just the input pixel with the same index.
   bool IsPointwise() const;
+  bool IsDilated() const;
+  // About what part of all the taps is not padding, if the window is not transposed.
+  double ShareInside() const;
+
+  // Sets one entry of `lines` for each line of a pixel's window: to the start of that line of
+  // `input`, or to null.
+  void FindLines(const float* input, int64_t pixel, const float** lines) const;
 
   // Sets table[tap * count + i] to the pixel of `input` that the tap reads for output pixel
   // first + i, or to `padding`. Working this out for a few pixels at a time keeps it in cache.

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kFewestChannelsForTaps = 16;
 constexpr int64_t kPatchFloatsPerTask = 16384;
 constexpr int64_t kFewestChannelsToSkip = 32;
+constexpr double kMostShareToSkip = 0.65;
 
 // As GemmBlock::zero_rows. With a large dilation, most taps lie in the padding.
 const uint8_t* CountZeroRows(const simd::GemmBlock& block, const float* zeros, uint8_t* counts) {
@@ -46,7 +47,7 @@ struct Product {
         depth(weights[2]),
         band(of, groups, outputs) {
     if (window.IsPointwise()) return;
-    if (!transposed && band.suits()) {
+    if (!transposed && band.suits() && !IsMostlyPadding()) {
       rows = Rows::kBand;
       segments = band.segments();
     } else if (transposed || groups > 1 || depth / window.taps() >= kFewestChannelsForTaps) {
@@ -59,6 +60,11 @@ struct Product {
     }
   }
 
+  // A band would multiply all of it.
+  bool IsMostlyPadding() const {
+    return depth / window.taps() >= kFewestChannelsToSkip &&
+           window.ShareInside() < kMostShareToSkip;
+  }
   int64_t segment_length() const { return depth / segments; }
   bool is_dense() const { return groups == 1 && rows == Rows::kInPlace; }
   bool goes_by_dots() const {

@@ -3,6 +3,7 @@
 
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
+#include "kernels/native/window_blocks.h"
 #include "kernels/simd/elements.h"
 #include "kernels/simd/simd.h"
 #include "ops/native.h"
@@ -36,7 +37,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
   const int64_t channels = window.channels();
-  const int64_t step = window.PixelsPerTable();
+  const WindowBlocks blocks(window);
   if (call.planning()) {
     PTERON_REQUIRE(args.weights.shape == Shape({window.taps(), channels}), "the input has ",
                    channels, " channels and the window ", window.taps(),
@@ -44,8 +45,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     PTERON_RETURN_IF_ERROR(
         CheckBiasAndResidual(args.bias, args.residual, window.OutputShape(channels)));
     call.DeclareProducts(window.taps());
-    return call.Declare(DType::kFloat32, window.OutputShape(channels),
-                        {channels * 4, step * window.taps() * int64_t{sizeof(float*)}});
+    return call.Declare(DType::kFloat32, window.OutputShape(channels), blocks.scratch());
   }
   const float* const padding = Zeros(channels, call.shared_scratch<float>());
   const Activation at_once = args.residual ? Activation() : activation;
@@ -60,18 +60,11 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     ConvolveLines(call, args, window, padding, at_once, add_residual);
     return absl::OkStatus();
   }
-  const auto convolve = [&](int64_t begin, int64_t end, int slot) {
-    auto* const table = call.thread_scratch<const float*>(slot);
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t count = std::min(step, end - first);
-      window.FillRowTable(args.input.as<float>(), padding, first, count, table);
-      simd::WindowWeightedSum(
-          {table, count, window.taps(), channels, call.output().as<float>() + first * channels},
-          args.weights.as<float>(), FloatsOf(args.bias), at_once);
-      add_residual(first, count);
-    }
-  };
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8, convolve);
+  blocks.ForEach(
+      call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
+        simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
+        add_residual(first, block.pixels);
+      });
   return absl::OkStatus();
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/table.h"
-#include "kernels/simd/simd.h"
+#include "kernels/native/window_blocks.h"
 
 namespace pteron::kernels {
 namespace {
@@ -22,25 +22,13 @@ absl::Status Pool(Call& call, const Args<native::Pool>& args, DType result, floa
       const Window window,
       Window::Of(args, args.ceil_mode ? Window::Mode::kCeil : Window::Mode::kFloor));
   const int64_t channels = window.channels();
-  const int64_t step = window.PixelsPerTable();
-  if (call.planning()) {
-    return call.Declare(result, window.OutputShape(channels),
-                        {channels * 4, step * window.taps() * int64_t{sizeof(float*)}});
-  }
+  const WindowBlocks blocks(window, result != DType::kFloat32);
+  if (call.planning()) return call.Declare(result, window.OutputShape(channels), blocks.scratch());
   auto* const padding = call.shared_scratch<float>();
   std::fill_n(padding, channels, padding_value);
-  call.ForRanges(window.output_pixels(), channels * window.taps() / 8,
-                 [&](int64_t begin, int64_t end, int slot) {
-                   auto* const table = call.thread_scratch<const float*>(slot);
-                   for (int64_t first = begin; first < end; first += step) {
-                     const int64_t count = std::min(step, end - first);
-                     window.FillRowTable(args.input.as<float>(), padding, first, count, table);
-                     combine({window,
-                              padding,
-                              first,
-                              {table, count, window.taps(), channels,
-                               call.output().as<float>() + first * channels}});
-                   }
+  blocks.ForEach(call, args.input.as<float>(), padding,
+                 [&](const simd::WindowBlock& rows, int64_t first) {
+                   combine({window, padding, first, rows});
                  });
   return absl::OkStatus();
 }

@@ -25,20 +25,22 @@ struct alignas(64) ThreadState {
   int64_t block = -1;  // whose transformed tiles it holds
 };
 
+int64_t TilesAlong(const Window::Axis& axis) {
+  return simd::WinogradTilesAlong(axis.output, axis.dilation);
+}
+
 }  // namespace
 
 Winograd::Winograd(const Window& window, int64_t outputs) : window_(window), outputs_(outputs) {
   const int64_t height = window.axes()[1].output;
   const int64_t width = window.axes()[2].output;
-  tiles_per_image_ = CeilDiv(height, simd::kWinogradTile) * CeilDiv(width, simd::kWinogradTile);
+  tiles_per_image_ = TilesAlong(window.axes()[1]) * TilesAlong(window.axes()[2]);
   tiles_ = tiles_per_image_ * (window.output_pixels() / std::max<int64_t>(height * width, 1));
 }
 
 bool Winograd::pays() const {
   const auto& [depth, height, width] = window_.axes();
-  const auto fits = [](const Window::Axis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
+  const auto fits = [](const Window::Axis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   if (!fits(height) || !fits(width) || depth.kernel != 1 || depth.stride != 1 ||
       depth.pad_before != 0 || depth.pad_after != 0)
     return false;
@@ -46,7 +48,8 @@ bool Winograd::pays() const {
   const auto outputs = static_cast<double>(RoundUp(outputs_, 16));
   const auto tiles = static_cast<double>(tiles_per_image_);
   const double direct = 9.0 * static_cast<double>(height.output * width.output) * inputs *
-                        (outputs_ <= 8 ? 8 : outputs);
+                        (outputs_ <= 8 ? 8 : outputs) *
+                        (window_.IsDilated() ? window_.ShareInside() : 1);
   const double products =
       (tiles + kTilesPerWeightTransform * std::max(1.0, tiles / kTilesPerBlock)) * inputs * outputs;
   return kLeastGain * simd::kWinogradPositions *
@@ -73,6 +76,10 @@ void Winograd::Run(const Call& call, simd::WinogradLayer layer) const {
   layer.inputs = window_.channels();
   layer.pad_top = height.pad_before;
   layer.pad_left = width.pad_before;
+  layer.row_dilation = height.dilation;
+  layer.column_dilation = width.dilation;
+  layer.tiles_down = TilesAlong(height);
+  layer.tiles_across = TilesAlong(width);
   layer.out_height = height.output;
   layer.out_width = width.output;
   layer.outputs = outputs_;

@@ -22,6 +22,7 @@ HWY_INLINE void Emit(const CellStep& step, Vec hidden, int64_t i, int64_t lanes)
   StoreUpTo(hidden, step.out + i, lanes);
 }
 
+// In two loops, since a CPU cannot look past one chain of so many steps to start the next.
 void LstmStep(const CellStep& step, float* state) {
   ForVectors(step.size, [=](int64_t i, int64_t lanes) PTERON_INLINED {
     const Vec gain =
@@ -29,7 +30,10 @@ void LstmStep(const CellStep& step, float* state) {
     const Vec cell =
         hn::MulAdd(Sigmoid(SumOfGate(step, 2, i, lanes)), LoadUpTo(state + i, lanes), gain);
     StoreUpTo(cell, state + i, lanes);
-    Emit(step, hn::Mul(Tanh(cell), Sigmoid(SumOfGate(step, 1, i, lanes))), i, lanes);
+  });
+  ForVectors(step.size, [=](int64_t i, int64_t lanes) PTERON_INLINED {
+    Emit(step, hn::Mul(Tanh(LoadUpTo(state + i, lanes)), Sigmoid(SumOfGate(step, 1, i, lanes))), i,
+         lanes);
   });
 }
 

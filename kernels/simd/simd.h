@@ -64,6 +64,14 @@ void GemmWhileFetching(const GemmBlock& block, std::span<const float> upcoming);
 // `right` is [columns, depth], row-major, and the output is dense.
 void DotProducts(const GemmBlock& block);
 
+// The taps of one line of a pixel's window that lie inside the input.
+struct WindowReach {
+  static constexpr int64_t kFewestChannels = 64;
+
+  int64_t offset = 0;  // of the first, in floats from the start of the line
+  int64_t first_tap = 0;
+  int64_t taps = 0;
+};
 // For each of `pixels` outputs, combines `taps` rows of `channels` values. The row of tap t of
 // pixel p is at row_table[t * pixels + p]. The output is dense.
 struct WindowBlock {
@@ -72,6 +80,12 @@ struct WindowBlock {
   int64_t taps = 0;
   int64_t channels = 0;
   float* out = nullptr;
+
+  // With one of these for each pixel, the table has only the start of each line of their windows,
+  // or null, and the padding is left out.
+  const WindowReach* reaches = nullptr;
+  int64_t kernel_width = 0;
+  int64_t dilation = 0;
 };
 // The weights are [taps, channels]; the bias is optional.
 void WindowWeightedSum(const WindowBlock& block, const float* weights, const float* bias,

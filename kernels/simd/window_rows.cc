@@ -37,12 +37,32 @@ HWY_INLINE Vec LargerOrNaN(Vec x, Vec largest) {
 #endif
 }
 
+template <Combine kCombine>
+HWY_INLINE Vec StartOf(const Weighting& weighting, int64_t channel, int64_t lanes) {
+  if (weighting.bias != nullptr) return LoadUpTo(weighting.bias + channel, lanes);
+  return Splat(kCombine == Combine::kMax ? -Activation::kInfinity : 0);
+}
+
+template <Combine kCombine>
+HWY_INLINE Vec WithTap(Vec result, Vec x, [[maybe_unused]] Vec weight) {
+  if constexpr (kCombine == Combine::kWeightedSum) return hn::MulAdd(x, weight, result);
+  if constexpr (kCombine == Combine::kSum) return hn::Add(x, result);
+  return LargerOrNaN(x, result);
+}
+
+template <Combine kCombine>
+HWY_INLINE Vec Finished(Vec result, [[maybe_unused]] const Weighting& weighting) {
+  if constexpr (kCombine == Combine::kWeightedSum)
+    return ClampTo(result, Splat(weighting.clamp.low), Splat(weighting.clamp.high));
+  if constexpr (kCombine == Combine::kSum) return hn::Mul(result, Splat(weighting.scale));
+  return result;
+}
+
 template <Combine kCombine, int kPixels>
 HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighting, int64_t pixel) {
   const int64_t channels = block.channels;
   ForVectors(channels, [&](int64_t c, int64_t lanes) HWY_ATTR {
-    Vec start = Splat(kCombine == Combine::kMax ? -Activation::kInfinity : 0);
-    if (weighting.bias != nullptr) start = LoadUpTo(weighting.bias + c, lanes);
+    const Vec start = StartOf<kCombine>(weighting, c, lanes);
     Vec results[kPixels];
     PTERON_UNROLL for (int p = 0; p < kPixels; ++p) results[p] = start;
     const float* const* rows = block.row_table + pixel;
@@ -51,31 +71,63 @@ HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighti
       if constexpr (kCombine == Combine::kWeightedSum) {
         weight = LoadUpTo(weighting.weights + tap * channels + c, lanes);
       }
-      PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
-        const Vec x = LoadUpTo(rows[p] + c, lanes);
-        if constexpr (kCombine == Combine::kWeightedSum) {
-          results[p] = hn::MulAdd(x, weight, results[p]);
-        } else if constexpr (kCombine == Combine::kSum) {
-          results[p] = hn::Add(x, results[p]);
-        } else {
-          results[p] = LargerOrNaN(x, results[p]);
-        }
-      }
+      PTERON_UNROLL for (int p = 0; p < kPixels; ++p) results[p] =
+          WithTap<kCombine>(results[p], LoadUpTo(rows[p] + c, lanes), weight);
     }
-    PTERON_UNROLL for (int p = 0; p < kPixels; ++p) {
-      if constexpr (kCombine == Combine::kWeightedSum) {
-        results[p] = ClampTo(results[p], Splat(weighting.clamp.low), Splat(weighting.clamp.high));
-      }
-      if constexpr (kCombine == Combine::kSum)
-        results[p] = hn::Mul(results[p], Splat(weighting.scale));
-      StoreUpTo(results[p], block.out + (pixel + p) * channels + c, lanes);
-    }
+    PTERON_UNROLL for (int p = 0; p < kPixels; ++p) StoreUpTo(
+        Finished<kCombine>(results[p], weighting), block.out + (pixel + p) * channels + c, lanes);
   });
+}
+
+// Where the independent sums are neighbouring channels of one pixel.
+constexpr int kReachVectors = kLanes == 8 ? 8 : 4;
+static_assert(kReachVectors * kLanes <= WindowReach::kFewestChannels);
+
+template <Combine kCombine>
+HWY_INLINE void CombineReach(const WindowBlock& block, const Weighting& weighting, int64_t pixel,
+                             int64_t c) {
+  const int64_t channels = block.channels;
+  const WindowReach reach = block.reaches[pixel];
+  Vec results[kReachVectors];
+  PTERON_UNROLL for (int v = 0; v < kReachVectors; ++v) results[v] =
+      StartOf<kCombine>(weighting, c + v * kLanes, kLanes);
+  const float* const* line = block.row_table;
+  for (int64_t first = 0; first < block.taps; first += block.kernel_width, ++line) {
+    if (*line == nullptr) continue;
+    for (int64_t i = 0; i < reach.taps; ++i) {
+      const float* const in = *line + reach.offset + i * block.dilation * channels + c;
+      const float* const weights =
+          kCombine == Combine::kWeightedSum
+              ? weighting.weights + (first + reach.first_tap + i) * channels + c
+              : in;
+      PTERON_UNROLL for (int v = 0; v < kReachVectors; ++v) results[v] =
+          WithTap<kCombine>(results[v], hn::LoadU(kFloats, in + v * kLanes),
+                            hn::LoadU(kFloats, weights + v * kLanes));
+    }
+  }
+  float* const out = block.out + pixel * channels + c;
+  PTERON_UNROLL for (int v = 0; v < kReachVectors; ++v)
+      hn::StoreU(Finished<kCombine>(results[v], weighting), kFloats, out + v * kLanes);
+}
+
+// The pixels share as many channels as keep their windows in cache. The last overlap those before.
+template <Combine kCombine>
+HWY_INLINE void CombineReaches(const WindowBlock& block, const Weighting& weighting) {
+  constexpr int64_t kAtOnce = kReachVectors * kLanes;
+  constexpr int64_t kFloatsOfWindow = 3072;
+  const int64_t shared = std::max<int64_t>(kFloatsOfWindow / block.taps / kAtOnce, 1) * kAtOnce;
+  for (int64_t first = 0; first < block.channels; first += shared) {
+    for (int64_t pixel = 0; pixel < block.pixels; ++pixel) {
+      for (int64_t c = first; c < std::min(first + shared, block.channels); c += kAtOnce)
+        CombineReach<kCombine>(block, weighting, pixel, std::min(c, block.channels - kAtOnce));
+    }
+  }
 }
 
 // The copies tell the compiler that no store to the output changes them.
 template <Combine kCombine>
 HWY_INLINE void CombineBlock(const WindowBlock block, const Weighting weighting) {
+  if (block.reaches != nullptr) return CombineReaches<kCombine>(block, weighting);
   int64_t pixel = 0;
   for (; pixel + kPixelsAtOnce <= block.pixels; pixel += kPixelsAtOnce) {
     CombinePixels<kCombine, kPixelsAtOnce>(block, weighting, pixel);

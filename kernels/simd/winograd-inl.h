@@ -32,10 +32,13 @@ struct Corner {
 };
 
 inline Corner CornerOf(const WinogradLayer& layer, int64_t tile) {
-  const int64_t across = (layer.out_width + kWinogradTile - 1) / kWinogradTile;
-  const int64_t down = (layer.out_height + kWinogradTile - 1) / kWinogradTile;
-  return {tile / across / down, tile / across % down * kWinogradTile,
-          tile % across * kWinogradTile};
+  const auto start = [](int64_t index, int64_t dilation) {
+    const int64_t turn = dilation == 1 ? 0 : index % dilation;
+    return (index - turn) * kWinogradTile + turn;
+  };
+  const int64_t row = tile / layer.tiles_across;
+  return {row / layer.tiles_down, start(row % layer.tiles_down, layer.row_dilation),
+          start(tile % layer.tiles_across, layer.column_dilation)};
 }
 
 // The part of the output that one strip of a tile makes.
@@ -48,9 +51,13 @@ struct TileResults {
 
 inline TileResults ResultsOf(const WinogradLayer& layer, int64_t tile, int64_t column) {
   const auto [image, y, x] = CornerOf(layer, tile);
+  const auto count = [](int64_t rest, int64_t dilation) {
+    return std::min(kWinogradTile, dilation == 1 ? rest : (rest + dilation - 1) / dilation);
+  };
   return {((image * layer.out_height + y) * layer.out_width + x) * layer.outputs + column,
-          std::min(kWinogradTile, layer.out_height - y),
-          std::min(kWinogradTile, layer.out_width - x), std::min(kStrip, layer.outputs - column)};
+          count(layer.out_height - y, layer.row_dilation),
+          count(layer.out_width - x, layer.column_dilation),
+          std::min(kStrip, layer.outputs - column)};
 }
 
 HWY_INLINE Vec Plus(Vec sum, float factor, Vec x) { return hn::MulAdd(Splat(factor), x, sum); }

@@ -15,6 +15,7 @@
 // before they are used, so neither the file nor the memory traffic grows.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/simd/activation.h"
@@ -29,6 +30,12 @@ inline constexpr int64_t kWinogradPositions = 36;
 inline constexpr int64_t kWinogradDepth = 64;
 inline constexpr int64_t kWinogradWidestStrip = 32;
 
+// Along one axis. A tile's pixels are a dilation apart, so that many tiles take turns.
+constexpr int64_t WinogradTilesAlong(int64_t outputs, int64_t dilation) {
+  const int64_t period = kWinogradTile * dilation;
+  return outputs / period * dilation + std::min(outputs % period, dilation);
+}
+
 // Channels-last. Tiles are counted through the batch, row by row.
 struct WinogradLayer {
   const float* input = nullptr;
@@ -37,6 +44,8 @@ struct WinogradLayer {
   int64_t inputs = 0;
   int64_t pad_top = 0;
   int64_t pad_left = 0;
+  int64_t row_dilation = 1;
+  int64_t column_dilation = 1;
   const float* zeros = nullptr;  // one for each input channel
 
   const float* weights = nullptr;
@@ -49,6 +58,8 @@ struct WinogradLayer {
   int64_t out_height = 0;
   int64_t out_width = 0;
   int64_t outputs = 0;
+  int64_t tiles_down = 0;
+  int64_t tiles_across = 0;
 };
 
 // The transformed inputs of some tiles, as [blocks of kWinogradDepth channels, position, tile,

@@ -192,7 +192,9 @@ class ResultFetcher {
       const int64_t row = done_ % kWinogradTile;
       if (row == 0) tile_ = ResultsOf(layer_, tiles_.first + done_ / kWinogradTile, column_);
       for (int64_t x = 0; row < tile_.rows && x < tile_.columns; ++x) {
-        const int64_t at = tile_.first + (row * layer_.out_width + x) * layer_.outputs;
+        const int64_t at = tile_.first + (row * layer_.row_dilation * layer_.out_width +
+                                          x * layer_.column_dilation) *
+                                             layer_.outputs;
         for (int64_t c = 0; c < tile_.channels; c += kPanelWidth) {
           ClaimLine(layer_.out + at + c);
           if (layer_.residual != nullptr) __builtin_prefetch(layer_.residual + at + c, 0, 2);

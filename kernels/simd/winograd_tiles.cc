@@ -50,8 +50,8 @@ void TransformTile(const WinogradLayer& layer, int64_t tile, float* out, const i
   const float* pixels[6][6];
   for (int i = 0; i < 6; ++i) {
     for (int j = 0; j < 6; ++j) {
-      const int64_t y = corner.y + i - layer.pad_top;
-      const int64_t x = corner.x + j - layer.pad_left;
+      const int64_t y = corner.y + i * layer.row_dilation - layer.pad_top;
+      const int64_t x = corner.x + j * layer.column_dilation - layer.pad_left;
       const bool inside = y >= 0 && y < layer.height && x >= 0 && x < layer.width;
       pixels[i][j] = inside ? layer.input + ((corner.image * layer.height + y) * layer.width + x) *
                                                 layer.inputs
@@ -83,8 +83,8 @@ void TransformTiles(const WinogradLayer& layer, const WinogradTiles& tiles) {
 
 void FinishTile(const WinogradLayer& layer, int64_t tile, int64_t column, const float* sums,
                 const int64_t stride) {
-  const int64_t outputs = layer.outputs;
-  const int64_t line = layer.out_width * outputs;
+  const int64_t step = layer.column_dilation * layer.outputs;
+  const int64_t line = layer.row_dilation * layer.out_width * layer.outputs;
   const TileResults results = ResultsOf(layer, tile, column);
   const int64_t first = results.first;
   const int64_t rows = results.rows;
@@ -109,17 +109,17 @@ void FinishTile(const WinogradLayer& layer, int64_t tile, int64_t column, const 
                       y);
       PTERON_UNROLL for (int j = 0; j < 4; ++j) {
         if (j >= columns) break;
-        const int64_t at = i * line + j * outputs + c;
+        const int64_t at = i * line + j * step + c;
         Vec result = hn::Add(y[j], bias);
         if (residual != nullptr) result = hn::Add(result, LoadUpTo(residual + at, lanes));
         StoreUpTo(ClampTo(result, Splat(clamp.low), Splat(clamp.high)), out + at, lanes);
       }
     }
   });
-  const int64_t joined = width == outputs ? columns : 1;
+  const int64_t joined = width == step ? columns : 1;
   for (int64_t i = 0; clamp.needs_pass && i < rows; ++i) {
     for (int64_t j = 0; j < columns; j += joined) {
-      float* const pixels = out + i * line + j * outputs;
+      float* const pixels = out + i * line + j * step;
       Activate(layer.activation, pixels, pixels, joined * width);
     }
   }

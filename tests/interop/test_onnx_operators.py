@@ -311,6 +311,33 @@ def test_convolutions_with_any_padding_at_their_sides(tmp_path):
     check(model, tmp_path, *([normal(n, 3, h, w)] for n, h, w in sizes))
 
 
+@pytest.mark.parametrize("channels", [5, 128])
+def test_large_pools(channels, tmp_path):
+    random, lines = np.random.default_rng(0), []
+    for i in range(36):
+        kernel, strides = random.integers(2, 10, 2), random.integers(1, 4, 2)
+        pads = random.integers(0, np.tile(kernel, 2) // 2 + 1)
+        operator = "MaxPool <" if i % 3 == 0 else f"AveragePool <count_include_pad = {i % 3 - 1}, "
+        settings = f"kernel_shape = {kernel.tolist()}, strides = {strides.tolist()}, "
+        settings += f"pads = {pads.tolist()}, dilations = [1, {1 + i % 2}], "
+        lines.append(f"y{i} = {operator}{settings}ceil_mode = {i // 6 % 2}> (x)")
+    results = ", ".join(f"float[?, ?, ?, ?] y{i}" for i in range(36))
+    text = f"g (float[n, {channels}, h, w] x) => ({results}) {{ {' '.join(lines)} }}"
+    calls = [[normal(2, channels, 9, 18)], [normal(1, channels, 20, 31)]]
+    check(parse_model(text, 22), tmp_path, *calls)
+
+
+def test_convolutions_with_a_dilation_for_each_axis(tmp_path):
+    text = """g (float[n, 64, h, w] x) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z) {
+        c = Conv <dilations = [2, 3], pads = [2, 3, 2, 3]> (x, k, b)
+        s = Add(c, x)
+        y = Tanh(s)
+        d = Conv <dilations = [4, 1], pads = [5, 0, 3, 1]> (y, k)
+        z = Sigmoid(d) }"""
+    model = parse_model(text, k=normal(64, 64, 3, 3) / 24, b=normal(64))
+    check(model, tmp_path, *([normal(n, 64, h, w)] for n, h, w in [(2, 31, 25), (1, 3, 4)]))
+
+
 def steps_of(model, folder, inputs):
     """The operator and the result of each step of a run."""
     flags = input_flags(inputs, folder)

@@ -138,6 +138,9 @@ constexpr Layer kLayers[] = {
     // With taps that lie in the padding for some tiles, or for all, in one pass and in several.
     {2, 16, 16, 150, 40, 3, 1, 12, 12, 12},
     {1, 9, 33, 40, 5, 3, 1, 24, 24, 24},
+    // Winograd with dilations, of which the sizes are multiples or not.
+    {2, 16, 24, 40, 48, 3, 1, 2, 2, 2},
+    {1, 37, 26, 70, 43, 3, 1, 3, 1, 3},
     // Winograd with one panel.
     {1, 20, 22, 24, 16, 3, 1, 1, 1},
     // Winograd along one axis: each size of group, several groups, dilated, and down the columns.
@@ -155,6 +158,11 @@ constexpr Layer kLayers[] = {
     {1, 11, 20, 3, 0, 5, 2, 2, 1},
     {1, 8, 8, 19, 0, 7, 1, 3, 3},
     {1, 9, 9, 19, 0, 4, 3, 1, 1},
+    // By reaches: dilated, larger than the image, in several spans of channels, and all padding.
+    {2, 9, 17, 128, 0, 3, 1, 6, 6, 6},
+    {1, 6, 7, 100, 0, 9, 2, 4, 5},
+    {1, 8, 9, 300, 0, 5, 1, 4, 4, 2},
+    {1, 3, 4, 64, 0, 4, 1, 6, 6},
     // With groups of pixels that touch no edge.
     {1, 7, 24, 19, 0, 5, 1, 2, 2},
     {1, 7, 45, 19, 0, 5, 2, 2, 2},

@@ -86,6 +86,22 @@ TEST(MergeNarrowHeads, ThoseThatDifferOrWouldGainNothingStay) {
   }
 }
 
+constexpr std::string_view kPooled = R"(
+    %x float32[1, 9, 8, 2] = input
+    %y float32[1, 8, 5, 2] = pteron::max_pool(%x, [5, 7], [1, 1], [1, 0, 2, 3], [1, 1])
+    return %y)";
+
+TEST(SplitPools, OverlappingWindowsShareTheirColumns) {
+  ExpectRewrite(SplitPools, kPooled, R"(
+      %x float32[1, 9, 8, 2] = input
+      %low float32[1, 8, 8, 2] = pteron::max_pool(%x, [5, 1], [1, 1], [1, 0, 2, 0], [1, 1])
+      %y float32[1, 8, 5, 2] = pteron::max_pool(%low, [1, 7], [1, 1], [0, 0, 0, 3], [1, 1])
+      return %y)");
+  ExpectUntouched(SplitPools, With(kPooled, {{"[5, 7]", "[3, 3]"}, {"8, 5, 2]", "10, 9, 2]"}}));
+  ExpectUntouched(SplitPools,
+                  With(kPooled, {{"2, 3]", "2, 0]"}, {"[5, 7]", "[5, 8]"}, {"5, 2]", "1, 2]"}}));
+}
+
 constexpr std::string_view kOperands = R"(
     %x float32[1, 20, 20, 2] = input
     %e float32[1, 2, 2] = const {1}

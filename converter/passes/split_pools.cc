@@ -1,0 +1,50 @@
+// The largest or the mean of a rectangle is that of its columns. Where neighbouring windows
+// overlap, they share those, so a pool of 9 by 9 takes 18 steps for each pixel and not 81.
+#include "converter/graph/emit.h"
+#include "converter/passes/passes.h"
+#include "converter/passes/rewrite.h"
+
+namespace pteron::converter {
+namespace {
+
+// Writing the result of the first pool, and reading it again, costs about this many taps.
+constexpr int64_t kTapsOfOnePool = 6;
+
+template <typename S>
+Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
+  const size_t other = 1 - axis;
+  pool.kernel[other] = pool.strides[other] = pool.dilations[other] = 1;
+  pool.pads[other] = pool.pads[2 + other] = 0;
+  return pool;
+}
+
+template <typename S>
+Value Split(const Node& node, const ops::Operator<S>& op) {
+  const auto pool = Match(node, op);
+  const std::optional<Ints> kernel = pool ? AsInts(pool->kernel) : std::nullopt;
+  const std::optional<Ints> strides = pool ? AsInts(pool->strides) : std::nullopt;
+  if (!kernel || !strides || kernel->size() != 2) return {};
+  const Value result = node.outputs[0];
+  const int64_t height = (*kernel)[0];
+  const int64_t width = (*kernel)[1];
+  // A window as wide as the image has no neighbours.
+  if (result.dim(2) == 1 || height * (*strides)[1] + width + kTapsOfOnePool >= height * width)
+    return {};
+  Type lower = result->type;
+  lower.dims[2] = pool->input.dim(2);
+  Args<S> across = AlongOneAxis<S>(*pool, 1);
+  across.input = Emit(op, AlongOneAxis<S>(*pool, 0), lower);
+  return Emit(op, across, result->type);
+}
+
+}  // namespace
+
+void SplitPools(Graph& graph) {
+  if (!graph.MayCall({native::kMaxPool, native::kAveragePool})) return;
+  Rewrite(graph, [](const Node& node) {
+    return node.Is(native::kMaxPool) ? Split(node, native::kMaxPool)
+                                     : Split(node, native::kAveragePool);
+  });
+}
+
+}  // namespace pteron::converter
