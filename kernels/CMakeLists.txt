@@ -5,7 +5,7 @@ set(simd_sources
   simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc simd/line_winograd.cc
   simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc simd/rows.cc
   simd/small_matrix.cc simd/targets.cc simd/window_rows.cc simd/winograd_products.cc
-  simd/winograd_tiles.cc
+  simd/winograd_tiles.cc simd/axis_filter.cc
 )
 pteron_library(kernels
   SOURCES

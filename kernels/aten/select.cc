@@ -85,6 +85,35 @@ absl::Status ArgExtreme(Call& call, const Args<aten::ArgExtreme>& args) {
   return absl::OkStatus();
 }
 
+// Fills `best` in order, from the line of `x` that begins at `start`.
+void FindBest(const Tensor& x, const Around& around, int64_t start, bool largest,
+              std::span<Ranked> best) {
+  if (best.empty()) return;
+  const auto place = [&](int64_t i) { return start + i * around.inner; };
+  const auto ranked = [&](int64_t i) {
+    const uint64_t key = KeyOf(x, place(i));
+    return Ranked{largest ? ~key : key, i};
+  };
+  int64_t i = 0;
+  for (Ranked& each : best) each = ranked(i++);
+  std::make_heap(best.begin(), best.end());
+  for (; i < around.size; ++i) {
+    // Most lose to the worst so far, which one comparison shows.
+    if (x.dtype == DType::kFloat32) {
+      const float sign = largest ? 1 : -1;
+      const float worst = sign * x.as<float>()[place(best[0].index)];
+      while (i < around.size && sign * x.as<float>()[place(i)] <= worst) ++i;
+      if (i == around.size) break;
+    }
+    const Ranked candidate = ranked(i);
+    if (!(candidate < best[0])) continue;
+    std::pop_heap(best.begin(), best.end());
+    best.back() = candidate;
+    std::push_heap(best.begin(), best.end());
+  }
+  std::sort_heap(best.begin(), best.end());
+}
+
 // Gives values and indices, always sorted; ties keep their order.
 absl::Status TopK(Call& call, const Args<aten::Topk>& args) {
   const Tensor& x = args.self;
@@ -96,18 +125,14 @@ absl::Status TopK(Call& call, const Args<aten::Topk>& args) {
   shape[dim] = k;
   if (call.planning()) {
     PTERON_RETURN_IF_ERROR(call.DeclareOutput(1, DType::kInt64, shape));
-    return call.Declare(x.dtype, shape, {.per_thread = from.size * int64_t{sizeof(Ranked)}});
+    return call.Declare(x.dtype, shape, {.per_thread = k * int64_t{sizeof(Ranked)}});
   }
   const Around to(shape, dim);
   call.ForRanges(from.lines(), from.size * 16, [&](int64_t begin, int64_t end, int slot) {
     auto* const order = call.thread_scratch<Ranked>(slot);
     for (int64_t line = begin; line < end; ++line) {
       const int64_t start = from.StartOf(line);
-      for (int64_t i = 0; i < from.size; ++i) {
-        const uint64_t key = KeyOf(x, start + i * from.inner);
-        order[i] = {args.largest ? ~key : key, i};
-      }
-      std::partial_sort(order, order + k, order + from.size);
+      FindBest(x, from, start, args.largest, {order, order + k});
       for (int64_t i = 0, at = to.StartOf(line); i < k; ++i, at += to.inner) {
         std::memcpy(call.output(0).at(at), x.at(start + order[i].index * from.inner),
                     x.element_size());

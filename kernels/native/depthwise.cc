@@ -1,9 +1,11 @@
 // Convolution of channels-last tensors with one filter for each channel.
 #include "kernels/native/depthwise.h"
 
+#include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
 #include "kernels/native/window_blocks.h"
+#include "kernels/simd/axis_filter.h"
 #include "kernels/simd/elements.h"
 #include "kernels/simd/simd.h"
 #include "ops/native.h"
@@ -33,6 +35,48 @@ void ConvolveLines(const Call& call, const Args<native::DepthwiseConvolution>& a
       });
 }
 
+bool SuitsAxisFilter(const Window& window) {
+  const auto& [depth, height, width] = window.axes();
+  const auto is_idle = [](const Window::Axis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
+  };
+  return is_idle(depth) && is_idle(height) && width.kernel > 1 && width.stride == 1 &&
+         width.output >= width.dilation * simd::DepthwiseLine::kFewestPixels &&
+         window.channels() >= simd::AxisFilter::kFewestChannels;
+}
+
+// With `finish` as above.
+void ConvolveAlongAxis(const Call& call, const Args<native::DepthwiseConvolution>& args,
+                       const Window& window, const float* zeros, Activation activation,
+                       absl::FunctionRef<void(int64_t, int64_t)> finish) {
+  const Window::Axis& width = window.axes()[2];
+  const int64_t channels = window.channels();
+  const int64_t step = simd::AxisFilter::kAtOnce * width.dilation;
+  const int64_t pieces = CeilDiv(width.output, step);
+  const auto convolve = [&](int64_t first, int64_t last, int) {
+    for (int64_t i = first; i < last; ++i) {
+      const int64_t line = i / pieces;
+      const int64_t begin = i % pieces * step;
+      const int64_t end = std::min(begin + step, width.output);
+      simd::FilterAlongAxis({.input = args.input.as<float>() + line * width.input * channels,
+                             .length = width.input,
+                             .channels = channels,
+                             .taps = width.kernel,
+                             .dilation = width.dilation,
+                             .pad_before = width.pad_before,
+                             .zeros = zeros,
+                             .weights = args.weights.as<float>(),
+                             .bias = FloatsOf(args.bias),
+                             .activation = activation,
+                             .out = call.output().as<float>() + line * width.output * channels},
+                            begin, end);
+      finish(line * width.output + begin, end - begin);
+    }
+  };
+  call.ForRanges(window.output_pixels() / width.output * pieces, step * channels * width.kernel / 8,
+                 convolve);
+}
+
 absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvolution>& args) {
   PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
@@ -58,13 +102,15 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   };
   if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels) {
     ConvolveLines(call, args, window, padding, at_once, add_residual);
-    return absl::OkStatus();
+  } else if (SuitsAxisFilter(window)) {
+    ConvolveAlongAxis(call, args, window, padding, at_once, add_residual);
+  } else {
+    blocks.ForEach(
+        call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
+          simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
+          add_residual(first, block.pixels);
+        });
   }
-  blocks.ForEach(
-      call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
-        simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
-        add_residual(first, block.pixels);
-      });
   return absl::OkStatus();
 }
 

@@ -144,6 +144,8 @@ void WeightedSumBlock(const WindowBlock& block, const float* weights, const floa
 
 // Without vectors, more would only add to the size.
 constexpr int kLinePixels = kLanes == 1 ? 2 : 7;
+// Where a vector is this short, fewer channels than fill one are too rare to have fast loops.
+constexpr bool kHasWholeVectors = kLanes <= 4;
 
 template <int kFrom, int kTo>
 struct LineRange {};
@@ -209,15 +211,22 @@ HWY_INLINE void ConvolvePixels(const DepthwiseLine& line, const InlineClamp clam
   // sets, and would be gone before AVX2 came back for their second halves.
   constexpr int kVectors = kLanes == 8 && kWidth > 3 ? 2 : 1;
   const int64_t channels = line.channels;
-  int64_t c = 0;
-  for (; c + kVectors * kLanes <= channels; c += kVectors * kLanes)
-    ConvolveVectors<kWidth, kStride, kLines, kVectors>(line, clamp, first, count, c, kLanes, walk);
   // Only AVX-512 stores a part of a vector quickly. Elsewhere the last overlaps its neighbour.
-  for (; c < channels; c += kLanes) {
-    const int64_t from = kLanes == 16 ? c : std::max<int64_t>(std::min(c, channels - kLanes), 0);
-    ConvolveVectors<kWidth, kStride, kLines, 1>(line, clamp, first, count, from, channels - from,
-                                                walk);
-    if constexpr (kVectors == 1) break;
+  if constexpr (kHasWholeVectors) {
+    for (int64_t c = 0; c < channels; c += kLanes)
+      ConvolveVectors<kWidth, kStride, kLines, 1>(line, clamp, first, count,
+                                                  std::min(c, channels - kLanes), kLanes, walk);
+  } else {
+    int64_t c = 0;
+    for (; c + kVectors * kLanes <= channels; c += kVectors * kLanes)
+      ConvolveVectors<kWidth, kStride, kLines, kVectors>(line, clamp, first, count, c, kLanes,
+                                                         walk);
+    for (; c < channels; c += kLanes) {
+      const int64_t from = kLanes == 16 ? c : std::max<int64_t>(std::min(c, channels - kLanes), 0);
+      ConvolveVectors<kWidth, kStride, kLines, 1>(line, clamp, first, count, from, channels - from,
+                                                  walk);
+      if constexpr (kVectors == 1) break;
+    }
   }
 }
 
@@ -306,7 +315,25 @@ HWY_NOINLINE void SlideAlongLine(const DepthwiseLine& line) {
   if (clamp.needs_pass) Activate(line.activation, line.out, line.out, kLines * line_floats);
 }
 
+// For fewer channels than fill a vector.
+HWY_INLINE void ConvolveThinLine(const DepthwiseLine& line) {
+  const int64_t channels = line.channels;
+  for (int64_t p = 0; p < line.out_width; ++p) {
+    Vec sum = line.bias == nullptr ? Splat(0) : LoadUpTo(line.bias, channels);
+    for (int64_t tap = 0; tap < line.row_count * line.kernel_width; ++tap) {
+      const float* const row = line.rows[tap / line.kernel_width];
+      const int64_t x = p * line.stride - line.pad_left + tap % line.kernel_width;
+      const bool is_inside = row != nullptr && x >= 0 && x < line.in_width;
+      sum = hn::MulAdd(LoadUpTo(is_inside ? row + x * channels : line.zeros, channels),
+                       LoadUpTo(line.weights + tap * channels, channels), sum);
+    }
+    StoreUpTo(sum, line.out + p * channels, channels);
+  }
+  Activate(line.activation, line.out, line.out, line.out_width * channels);
+}
+
 void ConvolveAnyLine(const DepthwiseLine& line) {
+  if (kHasWholeVectors && line.channels < kLanes) return ConvolveThinLine(line);
   if constexpr (kLanes == 16) {
     if (line.kernel_width == 3 && line.row_count == 3)
       return line.stride == 1 ? SlideAlongLine<1>(line) : SlideAlongLine<2>(line);

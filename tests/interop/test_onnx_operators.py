@@ -338,6 +338,17 @@ def test_convolutions_with_a_dilation_for_each_axis(tmp_path):
     check(model, tmp_path, *([normal(n, 64, h, w)] for n, h, w in [(2, 31, 25), (1, 3, 4)]))
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [1, 7, 300])
+def test_top_k_with_ties_and_infinities(k, largest, tmp_path):
+    text = f"""g (float[2, 300, 3] x) => (float[?, ?, ?] y, int64[?, ?, ?] at) {{
+        k = Constant <value_ints = [{k}]> ()
+        y, at = TopK <axis = 1, largest = {largest}> (x, k) }}"""
+    x = np.round(normal(2, 300, 3) * 4)
+    x[0, ::50], x[0, 7::60], x[1, :, 0] = np.inf, -np.inf, np.arange(300)
+    check(parse_model(text), tmp_path, [x])
+
+
 def steps_of(model, folder, inputs):
     """The operator and the result of each step of a run."""
     flags = input_flags(inputs, folder)
