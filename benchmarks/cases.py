@@ -84,6 +84,11 @@ def seeded(title: str, name: str) -> Case:
     return Case(title, partial(device_models.seeded, name))
 
 
+# "The quick brown fox ran home" for Piper: a start, a gap after each phoneme, and an end.
+PHONEMES = [1, 41, 59, 3, 23, 35, 120, 74, 23, 3, 15, 88, 120, 14, 100, 26, 3]
+PHONEMES += [19, 120, 51, 122, 23, 31, 3, 88, 120, 39, 26, 3, 20, 120, 27, 100, 25]
+SENTENCE = np.array([*(each for phoneme in PHONEMES for each in (phoneme, 0)), 2])
+
 # These are also raced in the form that suits each peer best.
 MAIN = {
     "resnet18": Case("ResNet-18", lambda: models.resnet(18)),
@@ -118,8 +123,8 @@ OTHERS = {
         "Piper",
         device_models.piper,
         given={
-            "input": integers(60, 1, 60),
-            "input_lengths": np.array([60]),
+            "input": SENTENCE[None],
+            "input_lengths": np.array([len(SENTENCE)]),
             "scales": np.array([0, 1, 0], np.float32),
         },
     ),

@@ -37,7 +37,7 @@ void RestoreInputScales(Graph& graph);
 void FuseEpilogues(Graph& graph);
 // Makes two linear layers of one whose halves gate each other.
 void SplitGates(Graph& graph);
-// Moves a slice of one position before the linear layers that would compute the others in vain.
+// Moves the choice of one position before the linear layers that would compute the others in vain.
 void HoistSlices(Graph& graph);
 // Gives products of encoded weights and dequantised inputs to the integer kernels, and keeps what
 // lies between them in 8 bits.

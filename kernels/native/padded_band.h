@@ -1,8 +1,8 @@
 // A convolution's rows without a table entry for each tap.
 //
 // The pixels of a task read a rectangle of the input. Where that crosses an edge, or is for one of
-// several groups, it is copied with its padding. Every window then lies alike: at a pixel's own
-// start, plus the same few offsets.
+// several groups, it is copied with its padding: only its sides, if those are enough. Every window
+// then lies alike: at a pixel's own start, plus the same few offsets.
 #pragma once
 
 #include "kernels/core/gemm.h"

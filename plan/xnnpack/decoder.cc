@@ -28,7 +28,8 @@ class Decoder {
         uses_integers_(form == Form::kIntegers),
         values_(file, data) {}
 
-  absl::StatusOr<DecodedDelegate> Run() {
+  // It runs once, at load, so it is compiled for size.
+  [[gnu::cold]] absl::StatusOr<DecodedDelegate> Run() {
     for (const Value& value : graph_.values) {
       PTERON_REQUIRE(value.dims.size() < kMaxRank && CheckedByteSize(kFloat, value.dims), "value ",
                      value.id, " has the impossible shape ", value.dims);

@@ -33,7 +33,8 @@ class NodeSteps {
   NodeSteps(const Node& node, std::span<const Operand> inputs, int rank, PlanBuilder& builder)
       : node_(node), in_(inputs), rank_(rank), builder_(builder) {}
 
-  absl::StatusOr<Operand> Run() {
+  // It runs only at load, so it is compiled for size.
+  [[gnu::cold]] absl::StatusOr<Operand> Run() {
     for (const auto& [theirs, ours] : kBinary) {
       if (theirs == node_.op) return Step(ours, {in_[0], in_[1]});
     }
