@@ -8,7 +8,7 @@ namespace pteron::converter {
 namespace {
 
 // Writing the result of the first pool, and reading it again, costs about this many taps.
-constexpr int64_t kTapsOfOnePool = 6;
+constexpr double kTapsOfOnePool = 6;
 
 template <typename S>
 Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
@@ -25,11 +25,11 @@ Value Split(const Node& node, const ops::Operator<S>& op) {
   const std::optional<Ints> strides = pool ? AsInts(pool->strides) : std::nullopt;
   if (!kernel || !strides || kernel->size() != 2) return {};
   const Value result = node.outputs[0];
-  const int64_t height = (*kernel)[0];
-  const int64_t width = (*kernel)[1];
+  const auto height = static_cast<double>(kernel->front());
+  const auto width = static_cast<double>(kernel->back());
+  const double apart = height * static_cast<double>(strides->back()) + width + kTapsOfOnePool;
   // A window as wide as the image has no neighbours.
-  if (result.dim(2) == 1 || height * (*strides)[1] + width + kTapsOfOnePool >= height * width)
-    return {};
+  if (result.dim(2) == 1 || apart >= height * width) return {};
   Type lower = result->type;
   lower.dims[2] = pool->input.dim(2);
   Args<S> across = AlongOneAxis<S>(*pool, 1);

@@ -37,8 +37,8 @@ void WindowBlocks::ForEach(const Call& call, const float* input, const float* pa
       reinterpret_cast<simd::WindowReach*>(call.shared_scratch<std::byte>() + padding_bytes());
   for (int64_t x = 0; by_reaches_ && x < width.output; ++x) {
     const auto [begin, end] = width.TapsInside(x);
-    reaches[x] = {(x * width.stride - width.pad_before + begin * width.dilation) * channels, begin,
-                  end - begin};
+    const int64_t start = x * width.stride - width.pad_before + begin * width.dilation;
+    reaches[x] = {begin < end ? start * channels : 0, begin, end - begin};
   }
   const auto combine = [&](int64_t begin, int64_t end, int slot) {
     auto* const table = call.thread_scratch<const float*>(slot);
