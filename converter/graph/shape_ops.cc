@@ -183,6 +183,12 @@ Value Pad(Value x, const Dims& before, const Dims& after, Value fill) {
   return Where(inside, pad(x, 0), View(fill, {}));
 }
 
+Value Resized(const Args<native::Resize>& args) {
+  const Value x = args.input;
+  return Emit(native::kResize, args,
+              {x.dtype(), With(x.dims(), x.Axis(Fixed(args.dim)), args.size)});
+}
+
 Value Arange(Graph& graph, Expr count, DType dtype) {
   return EmitMany(graph, aten::kArange, {count}, {{dtype, {count}}})[0];
 }

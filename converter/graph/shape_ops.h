@@ -37,6 +37,7 @@ Value Expand(Value x, const Dims& dims);
 Value Concat(Values parts, int64_t axis);
 // One pad before and one after for each axis; a negative one crops. `fill` has one element.
 Value Pad(Value x, const Dims& before, const Dims& after, Value fill);
+Value Resized(const Args<native::Resize>& args);
 Value Arange(Graph& graph, Expr count, DType dtype = DType::kInt64);
 
 // Indices may be negative, and are checked when the program runs.

@@ -19,11 +19,9 @@ bool Enlarges(const Resize& resize) {
 }
 
 Value Applied(Resize resize, Value x, int64_t axis) {
-  Dims dims = x.dims();
-  dims[axis] = resize.size;
   resize.input = x;
   resize.dim = axis;
-  return Emit(native::kResize, resize, {x.dtype(), dims});
+  return Resized(resize);
 }
 
 Value Reorder(const Node& node) {

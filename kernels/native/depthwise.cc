@@ -81,7 +81,6 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
   const int64_t channels = window.channels();
-  const WindowBlocks blocks(window);
   if (call.planning()) {
     PTERON_REQUIRE(args.weights.shape == Shape({window.taps(), channels}), "the input has ",
                    channels, " channels and the window ", window.taps(),
@@ -89,7 +88,8 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     PTERON_RETURN_IF_ERROR(
         CheckBiasAndResidual(args.bias, args.residual, window.OutputShape(channels)));
     call.DeclareProducts(window.taps());
-    return call.Declare(DType::kFloat32, window.OutputShape(channels), blocks.scratch());
+    return call.Declare(DType::kFloat32, window.OutputShape(channels),
+                        WindowBlocks(window).scratch());
   }
   const float* const padding = Zeros(channels, call.shared_scratch<float>());
   const Activation at_once = args.residual ? Activation() : activation;
@@ -105,7 +105,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   } else if (SuitsAxisFilter(window)) {
     ConvolveAlongAxis(call, args, window, padding, at_once, add_residual);
   } else {
-    blocks.ForEach(
+    WindowBlocks(window).ForEach(
         call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
           simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
           add_residual(first, block.pixels);

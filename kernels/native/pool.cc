@@ -92,14 +92,13 @@ constexpr Kernel kPoolKernels[] = {
 int64_t CountTaps(const Window& window, int64_t pixel, bool count_pads) {
   int64_t total = 1;
   for (int i = 2; i >= 0; pixel /= window.axes()[i--].output) {
-    const Window::Axis& axis = window.axes()[i];
-    int64_t inside = 0;
-    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-      const int64_t at = pixel % axis.output * axis.stride - axis.pad_before + tap * axis.dilation;
-      inside +=
-          (count_pads ? at < axis.input + axis.pad_after : at >= 0 && at < axis.input) ? 1 : 0;
+    Window::Axis axis = window.axes()[i];
+    if (count_pads) {
+      axis.input += axis.pad_before + axis.pad_after;
+      axis.pad_before = 0;
     }
-    total *= inside;
+    const auto [begin, end] = axis.TapsInside(pixel % axis.output);
+    total *= end - begin;
   }
   return total;
 }

@@ -40,11 +40,12 @@ void WindowBlocks::ForEach(const Call& call, const float* input, const float* pa
     const int64_t start = x * width.stride - width.pad_before + begin * width.dilation;
     reaches[x] = {begin < end ? start * channels : 0, begin, end - begin};
   }
+  const int64_t most_pixels = window_.PixelsPerTable();
   const auto combine = [&](int64_t begin, int64_t end, int slot) {
     auto* const table = call.thread_scratch<const float*>(slot);
     simd::WindowBlock block{table, 0, window_.taps(), channels};
     for (int64_t first = begin; first < end; first += block.pixels) {
-      block.pixels = std::min(window_.PixelsPerTable(), end - first);
+      block.pixels = std::min(most_pixels, end - first);
       block.out = call.output().as<float>() + first * channels;
       if (by_reaches_) {
         block.pixels = std::min(block.pixels, width.output - first % width.output);

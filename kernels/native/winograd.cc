@@ -25,8 +25,10 @@ struct alignas(64) ThreadState {
   int64_t block = -1;  // whose transformed tiles it holds
 };
 
+// A tile's pixels are a dilation apart, so that many tiles take turns.
 int64_t TilesAlong(const Window::Axis& axis) {
-  return simd::WinogradTilesAlong(axis.output, axis.dilation);
+  const int64_t period = simd::kWinogradTile * axis.dilation;
+  return axis.output / period * axis.dilation + std::min(axis.output % period, axis.dilation);
 }
 
 }  // namespace

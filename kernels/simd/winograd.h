@@ -15,7 +15,6 @@
 // before they are used, so neither the file nor the memory traffic grows.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "kernels/simd/activation.h"
@@ -29,12 +28,6 @@ inline constexpr int64_t kWinogradPositions = 36;
 // The input channels that are taken at once, and the most output channels.
 inline constexpr int64_t kWinogradDepth = 64;
 inline constexpr int64_t kWinogradWidestStrip = 32;
-
-// Along one axis. A tile's pixels are a dilation apart, so that many tiles take turns.
-constexpr int64_t WinogradTilesAlong(int64_t outputs, int64_t dilation) {
-  const int64_t period = kWinogradTile * dilation;
-  return outputs / period * dilation + std::min(outputs % period, dilation);
-}
 
 // Channels-last. Tiles are counted through the batch, row by row.
 struct WinogradLayer {

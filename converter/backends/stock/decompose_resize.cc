@@ -71,8 +71,7 @@ Value DecomposeResize(const Matched<native::Resize>& args) {
     Args<native::Resize> arguments = args;
     arguments.input = probe;
     arguments.dim = 0;
-    return Emit(native::kResize, arguments,
-                {probe.dtype(), Joined({{to}, Part(probe.dims(), 1, probe.rank())})});
+    return Resized(arguments);
   };
   const bool blends = mode == "linear" || mode == "cubic";
   if (from.is_constant() && to.is_constant()) {

@@ -85,21 +85,17 @@ Results Resize(const Context& c) {
     std::string_view mode = kind == 3 ? "cubic" : "linear";
     if (kind == 0 && !legacy) mode = c.String("nearest_mode", "round_prefer_floor");
     if (kind == 0 && legacy) mode = SettingOf(scale).value_or(1) < 1 ? "ceil" : "floor";
-    Dims dims = x.dims();
-    dims[axis] = size;
-    x = Emit(native::kResize,
-             {.input = x,
-              .dim = axis,
-              .size = size,
-              .scale = scale,
-              .region = region,
-              .mode = mode,
-              .coordinates = coordinates,
-              .cubic_coefficient = c.Float("cubic_coeff_a", -0.75),
-              .exclude_outside = c.Flag("exclude_outside"),
-              .antialias = c.Flag("antialias"),
-              .extrapolation = c.Float("extrapolation_value", 0)},
-             {x.dtype(), dims});
+    x = Resized({.input = x,
+                 .dim = axis,
+                 .size = size,
+                 .scale = scale,
+                 .region = region,
+                 .mode = mode,
+                 .coordinates = coordinates,
+                 .cubic_coefficient = c.Float("cubic_coeff_a", -0.75),
+                 .exclude_outside = c.Flag("exclude_outside"),
+                 .antialias = c.Flag("antialias"),
+                 .extrapolation = c.Float("extrapolation_value", 0)});
   }
   return x;
 }

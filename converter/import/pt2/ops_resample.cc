@@ -40,12 +40,6 @@ std::vector<Stretch> StretchesOf(const Call& c) {
 
 Value Real(Graph& graph, Expr size) { return Cast(IntegerScalar(graph, size), DType::kFloat32); }
 
-Value Resized(Args<native::Resize> args) {
-  Dims dims = args.input.dims();
-  dims[Fixed(args.dim)] = args.size;
-  return Emit(native::kResize, args, {args.input.dtype(), dims});
-}
-
 // PyTorch finds a position in float32, and its rounding decides between neighbours.
 Value Nearest(Value x, int axis, const Stretch& to, bool is_centred) {
   Graph& graph = x.graph();
