@@ -179,6 +179,28 @@ template <typename Lines, int kRows>
 constexpr int kTileVectors = kLanes != 8 ? (kFewSums&& kRows > 1 ? 2 : 4)
                                          : (kIsMemoryBound<Lines, kRows> ? 8 : (kRows > 2 ? 2 : 4));
 
+// Adds the steps that do not fill a line to the totals of some rows, and stores them.
+template <typename Lines>
+HWY_NOINLINE void FinishVector(const GemmBlock& block, const SmallMatrix& matrix, int64_t origin,
+                               int64_t first_row, int64_t rows, int64_t column,
+                               const float* totals) {
+  if (column >= block.columns) return;
+  const int64_t rest = block.segment_length % Lines::kSteps;
+  const int64_t done = block.segment_length - rest;
+  float weights[Lines::kSteps * kPanelWidth];
+  if (rest != 0)
+    WidenLines<Lines>(matrix, (origin + column) / kPanelWidth, done, done + Lines::kSteps, weights);
+  for (int64_t row = first_row; row < first_row + rows; ++row, totals += kLanes) {
+    Vec total = hn::LoadU(kFloats, totals);
+    for (int64_t s = 0; s < rest; ++s) {
+      total =
+          hn::MulAdd(Splat(block.left[row * block.left_stride + done + s]),
+                     hn::LoadU(kFloats, weights + s * kPanelWidth + column % kPanelWidth), total);
+    }
+    StoreSum(total, block, row, column);
+  }
+}
+
 #define PTERON_FOR_V PTERON_UNROLL for (int v = 0; v < kVectors; ++v)
 #define PTERON_FOR_R PTERON_UNROLL for (int r = 0; r < kRows; ++r)
 
@@ -230,25 +252,10 @@ HWY_NOINLINE void FewRowsTile(const GemmBlock& block, const SmallMatrix& matrix,
     if (k < end) break;
   }
 
-  // What does not fill a line.
-  const int64_t rest = depth % kSteps;
   PTERON_FOR_V {
-    float weights[kSteps * kPanelWidth];
-    const int64_t own = column + v * kLanes;
-    if (own >= block.columns) break;
-    if (rest != 0) {
-      WidenLines<Lines>(matrix, (origin + own) / kPanelWidth, depth - rest, depth - rest + kSteps,
-                        weights);
-    }
-    for (int r = 0; r < kRows; ++r) {
-      Vec total = totals[r][v];
-      for (int64_t s = 0; s < rest; ++s) {
-        total =
-            hn::MulAdd(Splat(left[r][depth - rest + s]),
-                       hn::LoadU(kFloats, weights + s * kPanelWidth + own % kPanelWidth), total);
-      }
-      StoreSum(total, block, row + r, own);
-    }
+    float spilled[kRows * kLanes];
+    PTERON_FOR_R hn::StoreU(totals[r][v], kFloats, spilled + r * kLanes);
+    FinishVector<Lines>(block, matrix, origin, row, kRows, column + v * kLanes, spilled);
   }
 }
 
