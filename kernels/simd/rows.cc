@@ -29,7 +29,7 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
 
 template <typename Function>
 HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Function function) {
-  constexpr int kAtOnce = kLanes == 16 ? 4 : 2;
+  constexpr int kAtOnce = kLanes == 16 ? 4 : (kLanes == 8 ? 3 : 2);
   for (; count >= kAtOnce * kLanes; count -= kAtOnce * kLanes) {
     Vec results[kAtOnce];
     PTERON_UNROLL for (int i = 0; i < kAtOnce; ++i, in += kLanes) results[i] =
@@ -89,15 +89,8 @@ HWY_INLINE Vec Gelu(Vec x) {
   const Vec power =
       Polynomial(a, 2.658987811e-6F, -1.490320462e-6F, -5.984339368e-4F, 7.669900438e-3F,
                  -5.290272260e-2F, -4.590856203e-1F, -1.151116997F, -1.0F);
-  // In this sum, the lowest bits are the biased exponent.
-  const Vec shift = Splat(0x1.8p23F + 127);
-  const Vec shifted = hn::Add(power, shift);
-  const Vec scale =
-      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
-  const Vec fraction =
-      Polynomial(hn::Sub(power, hn::Sub(shifted, shift)), 1.326473874e-3F, 9.671516672e-3F,
-                 5.550733753e-2F, 2.402224202e-1F, 6.931469776e-1F, 1.0F);
-  return hn::NegMulAdd(hn::Mul(a, scale), fraction, AtLeast(x, Splat(0)));
+  const SplitPower tail(power);
+  return hn::NegMulAdd(hn::Mul(a, tail.scale), tail.OfFraction(), AtLeast(x, Splat(0)));
 }
 #endif
 
@@ -118,7 +111,7 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
     case Activation::Kind::kGeluTanh:
       return PTERON_MAP_INTERLEAVED(GeluTanh(x));
     case Activation::Kind::kSilu:
-      return PTERON_MAP_INTERLEAVED(hn::Mul(x, Sigmoid(x)));
+      return PTERON_MAP_INTERLEAVED(Silu(x));
     case Activation::Kind::kHardSwish:
       return PTERON_MAP(hn::Mul(x, HardSigmoid(x, alpha, beta)));
     case Activation::Kind::kHardSigmoid:

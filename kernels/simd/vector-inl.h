@@ -84,6 +84,18 @@ HWY_INLINE void StoreUpTo(Vec value, float* to, int64_t count) {
   if (count <= 0) return;
 #if !PTERON_MASKS_MEMORY
   StorePart(value, to, count);
+#elif HWY_TARGET == HWY_AVX2
+  // Up to Zen 3, a masked store takes as long as twenty plain ones.
+  __m128 part = _mm256_castps256_ps128(value.raw);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(to, part);
+    part = _mm256_extractf128_ps(value.raw, 1);
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(to + (count & 4), _mm_castps_si128(part));
+    part = _mm_movehl_ps(part, part);
+  }
+  if ((count & 1) != 0) _mm_store_ss(to + count - 1, part);
 #else
   hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
 #endif
@@ -171,6 +183,27 @@ HWY_INLINE Vec ExpOfNegative(Vec x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(fraction, PowerOfTwo(n)));
 }
 
+// 2^x is 2^fraction * scale, for x in [-126, 128]. At 128 the scale is infinite.
+struct SplitPower {
+  HWY_INLINE explicit SplitPower(Vec x) {
+    // In this sum, the lowest bits are the biased exponent.
+    const Vec shift = Splat(0x1.8p23F + 127);
+    const Vec shifted = hn::Add(x, shift);
+    fraction = hn::Sub(x, hn::Sub(shifted, shift));
+    scale = hn::BitCast(kFloats,
+                        hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  }
+
+  // To 1e-7, in the fewest steps.
+  HWY_INLINE Vec OfFraction() const {
+    return Polynomial(fraction, 1.326473874e-3F, 9.671516672e-3F, 5.550733753e-2F, 2.402224202e-1F,
+                      6.931469776e-1F, 1.0F);
+  }
+
+  Vec fraction;  // from -1/2 to 1/2
+  Vec scale;
+};
+
 // Where two NaNs meet, the compiler's order of operands picks one, and that order differs between
 // the copies of a loop. So the activations never let a NaN meet itself with the other sign.
 
@@ -186,15 +219,22 @@ HWY_INLINE Vec Sigmoid(Vec x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), hn::Div(Splat(1), bottom));
 }
 
+// x / (1 + 2^power). Far below zero, the rounding of the power shows in the result's last digits.
+HWY_INLINE Vec Damped(Vec x, Vec power) {
+  const SplitPower split(ClampTo(power, Splat(-64), Splat(128)));
+  return hn::Div(x, hn::MulAdd(split.OfFraction(), split.scale, Splat(1)));
+}
+
+HWY_INLINE Vec Silu(Vec x) { return Damped(x, hn::Mul(x, Splat(-1.442695041F))); }
+
+// It is m / (m + 2) for m = exp(2x) - 1, which keeps its digits near zero.
 HWY_INLINE Vec Tanh(Vec x) {
-  const Vec a = hn::Abs(x);
-  const Vec square = hn::Mul(a, a);
-  const Vec near_zero =
-      hn::Mul(a, Polynomial(square, -5.905769387e-3F, 2.080530825e-2F, -5.378666360e-2F,
-                            1.333195804e-1F, -3.333329927e-1F, 1.0F));
-  const Vec small = ExpOfNegative(hn::Mul(a, Splat(-2)));
-  const Vec far = hn::Div(hn::Sub(Splat(1), small), hn::Add(Splat(1), small));
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, Splat(0.6F)), near_zero, far), x);
+  const SplitPower split(AtMost(hn::Mul(hn::Abs(x), Splat(2.885390082F)), Splat(32)));
+  const Vec slope = Polynomial(split.fraction, 1.539647013e-4F, 1.338664842e-3F, 9.618252140e-3F,
+                               5.550369905e-2F, 2.402264981e-1F, 6.931471806e-1F);
+  const Vec m =
+      hn::MulAdd(hn::Mul(split.scale, split.fraction), slope, hn::Sub(split.scale, Splat(1)));
+  return hn::CopySignToAbs(hn::Div(m, hn::Add(m, Splat(2))), x);
 }
 
 // For a >= 0. Beyond the fit the exponent keeps falling, so the result goes on to 0.
@@ -215,7 +255,7 @@ HWY_INLINE Vec Erf(Vec x) {
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 HWY_INLINE Vec GeluTanh(Vec x) {
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 7.135481627e-2F, 1.595769122F))));
+  return Damped(x, hn::Mul(x, Polynomial(hn::Mul(x, x), -0.102943240F, -2.302208198F)));
 }
 
 // The part of an activation that register tiles apply themselves, and whether any is left.

@@ -204,6 +204,28 @@ TEST_P(Simd, Activations) {
   }
 }
 
+TEST_P(Simd, TanhAndSiluKeepTheirDigitsAndTheirLimits) {
+  std::vector<float> in;
+  for (int i = 0; i < 100000; ++i) {
+    in.push_back(std::exp2(3 - static_cast<float>(i) / 4000));
+    in.push_back(-in.back());
+  }
+  std::vector<float> out(in.size());
+  for (const auto& [kind, error] : {std::pair(Kind::kTanh, 3e-7), {Kind::kSilu, 7e-7}}) {
+    Activate({kind}, in.data(), out.data(), std::ssize(in));
+    for (size_t i = 0; i < in.size(); ++i)
+      ASSERT_NEAR(out[i] / Plainly({kind}, in[i]), 1, error) << in[i];
+  }
+  const auto at_limits = [](Kind kind) {
+    std::vector<float> far = {-3e38F, -90, 0, 90, 3e38F, INFINITY};
+    Activate({kind}, far.data(), far.data(), std::ssize(far));
+    return far;
+  };
+  EXPECT_THAT(at_limits(Kind::kTanh), testing::ElementsAre(-1, -1, 0, 1, 1, 1));
+  for (const Kind kind : {Kind::kSilu, Kind::kGeluTanh})
+    EXPECT_THAT(at_limits(kind), testing::ElementsAre(0, 0, 0, 90, 3e38F, INFINITY));
+}
+
 TEST_P(Simd, GeluIsCloseAtEveryJoinOfItsPiecesAndExactFarOut) {
   std::vector<float> in;
   for (int i = -7 * 256; i <= 7 * 256; ++i) {
