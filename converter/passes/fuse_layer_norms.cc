@@ -60,6 +60,8 @@ Value UnderInverseRoot(Value value) {
 Value WithParameter(Value normalized, Value other, bool adds) {
   auto norm = MadeOnlyFor(normalized, native::kLayerNorm);
   if (!norm || norm->bias || (!adds && norm->weight)) return {};
+  // A group norm's axis is a whole image, and a scalar would be stored once for each element of it.
+  if (other.element_count() != normalized.dim(-1)) return {};
   Value& parameter = adds ? norm->bias : norm->weight;
   parameter = AsChannelVector(other, normalized);
   return parameter ? Reissue(*norm) : Value();

@@ -77,7 +77,7 @@ TEST(FuseLayerNorms, NearMissesStay) {
 constexpr std::string_view kAffine = R"(
     %x float32[4, 4] = input
     %w float32[4] = const {1, 2, 3, 4}
-    %b float32[] = const {5}
+    %b float32[4] = const {5}
     %norm float32[4, 4] = pteron::layer_norm(%x, epsilon=0.5, centre=true)
     %scaled float32[4, 4] = aten::mul.out(%w, %norm)
     %y float32[4, 4] = aten::add.out(%scaled, %b)
@@ -90,6 +90,7 @@ TEST(FuseLayerNorms, AWeightAndThenABiasAreTakenIn) {
                                           {"(%x,", "(%x, %w, %b,"}});
   ExpectRewrite(FuseLayerNorms, kAffine, fused);
   ExpectUntouched(FuseLayerNorms, With(kAffine, {{"%w float32[4]", "%w float32[4, 1]"}}));
+  ExpectUntouched(FuseLayerNorms, With(kAffine, {{"[4] = const {1, 2, 3, 4}", "[] = const {2}"}}));
   ExpectUntouched(FuseLayerNorms, With(kAffine, {{"%w float32[4]", "%w int64[4]"}}));
   ExpectUntouched(FuseLayerNorms, With(kAffine, {{"return %y", "return %y, %norm"}}));
   ExpectUntouched(FuseLayerNorms,
