@@ -1,12 +1,11 @@
 set(simd_sources
   simd/attention_panels.cc simd/attention_rows.cc simd/bfloat16_product.cc simd/block_product.cc
-  simd/block_rows.cc simd/byte_rows.cc simd/byte_windows.cc simd/cast_rows.cc simd/copy_rows.cc
-  simd/depthwise_strip.cc simd/dot_block.cc simd/element_rows.cc simd/gemm_block.cc
-  simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc simd/line_winograd.cc
-  simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc simd/rows.cc
-  simd/small_matrix.cc simd/targets.cc simd/window_rows.cc simd/winograd_products.cc
-  simd/winograd_tiles.cc simd/axis_filter.cc
-)
+  simd/block_rows.cc simd/byte_rows.cc simd/byte_windows.cc simd/cast_rows.cc simd/column_norm.cc
+  simd/copy_rows.cc simd/depthwise_strip.cc simd/dot_block.cc simd/element_rows.cc
+  simd/gemm_block.cc simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc
+  simd/line_winograd.cc simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc
+  simd/rows.cc simd/small_matrix.cc simd/targets.cc simd/window_rows.cc simd/winograd_products.cc
+  simd/winograd_tiles.cc simd/axis_filter.cc)
 pteron_library(kernels
   SOURCES
     ${simd_sources}
@@ -19,13 +18,14 @@ pteron_library(kernels
     core/product_weights.cc core/random_source.cc core/steps.cc core/strided.cc core/table.cc
     core/transpose.cc core/weight_format.cc core/window.cc
     native/attention.cc native/attention_few.cc native/attention_job.cc native/attention_many.cc
-    native/block_linear.cc native/chain.cc native/convolution.cc native/depthwise.cc native/gate.cc
-    native/grid_sample.cc native/integer_depthwise.cc native/integer_elements.cc
+    native/block_linear.cc native/block_pool.cc native/chain.cc native/convolution.cc
+    native/convolution_product.cc native/depthwise.cc native/gate.cc native/grid_sample.cc
+    native/group_norm.cc native/integer_depthwise.cc native/integer_elements.cc
     native/integer_pool.cc native/integer_products.cc native/line_winograd.cc
     native/linear_attention.cc native/mask_steps.cc native/matmul.cc native/nearest.cc
-    native/padded_band.cc native/pool.cc native/recurrent.cc native/resize.cc native/rotary.cc
-    native/score_edits.cc native/separable.cc native/unique.cc native/winograd.cc
-    native/window_blocks.cc native/write_cache.cc
+    native/padded_band.cc native/pool.cc native/pooled_convolution.cc native/recurrent.cc
+    native/resize.cc native/rotary.cc native/score_edits.cc native/separable.cc native/unique.cc
+    native/winograd.cc native/window_blocks.cc native/write_cache.cc
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 if(PTERON_KERNELS)

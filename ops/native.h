@@ -95,6 +95,12 @@ PTERON_OPERATOR(PooledDepthwise, "pteron::pooled_depthwise", Plain, Gives(Floats
                 (Floats, filter_bias, kNone), (Activation, filter_activation, kIdentity),
                 (Ints, kernel), (Ints, strides), (Ints, pads), (Ints, dilations), (Ints, pool));
 
+// An ungrouped convolution of lines or images, and then the same pool.
+PTERON_OPERATOR(PooledConvolution, "pteron::pooled_convolution", Plain, Gives(Floats),
+                (Floats, input), (Weights, weights), (Floats, bias, kNone),
+                (Activation, activation, kIdentity), (Ints, kernel), (Ints, strides), (Ints, pads),
+                (Ints, dilations), (Ints, pool));
+
 // All the pools start with these parameters, so this is a part of each.
 PTERON_SIGNATURE(Pool, Plain, Gives(Floats), (Floats, input), (Ints, kernel), (Ints, strides),
                  (Ints, pads), (Ints, dilations), (Bool, ceil_mode, false));
@@ -153,6 +159,12 @@ PTERON_OPERATOR(Activate, "pteron::activation", Elementwise, Gives(Numbers), (Nu
 // Along the last dimension. Without `centre` it is RMS norm.
 PTERON_OPERATOR(LayerNorm, "pteron::layer_norm", Plain, Gives(Floats), (Floats, input),
                 (Floats, weight, kNone), (Floats, bias, kNone), (Scalar, epsilon), (Bool, centre));
+
+// Over the pixels of each image of [N, spatial..., C], and each group of neighbouring channels. The
+// weight and the bias have an element for each channel.
+PTERON_OPERATOR(GroupNorm, "pteron::group_norm", Plain, Gives(Floats), (Floats, input),
+                (Floats, weight, kNone), (Floats, bias, kNone), (Activation, activation, kIdentity),
+                (Int, groups), (Scalar, epsilon));
 
 // The same bits as another dtype of the same size.
 PTERON_OPERATOR(BitCast, "pteron::bit_cast", Plain, Gives(Tensor), (Tensor, input));

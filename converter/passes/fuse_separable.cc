@@ -1,11 +1,12 @@
 // Joins [pointwise ->] depthwise [-> pointwise] in two steps: the depthwise convolution takes in
 // the one before it, and the one after it then takes in either form. A max pool can take that
-// last place.
-#include <algorithm>
-
+// last place. It also joins a first layer, whose result is large beside its work.
 #include "converter/graph/emit.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
+#include "kernels/core/fusion_limits.h"
+#include "kernels/core/packing.h"
 #include "kernels/simd/simd.h"
 
 namespace pteron::converter {
@@ -17,16 +18,6 @@ using Separable = Args<native::SeparableConvolution>;
 
 // Each thread expands the lines at the edge of its part again, which a low image does not repay.
 constexpr int64_t kFewestLines = 14;
-constexpr int64_t kMostPooledLines = 4;
-
-bool AllAre(const Dims& list, int64_t value) {
-  return std::ranges::all_of(list, [&](const Expr& each) { return each == value; });
-}
-
-bool IsPointwise(const Dense& dense) {
-  return dense.weights.dim(0) == 1 && AllAre(dense.kernel, 1) && AllAre(dense.strides, 1) &&
-         AllAre(dense.pads, 0);
-}
 
 bool IsWorthFusing(const Depthwise& depthwise) {
   const Value result = depthwise.node->outputs[0];
@@ -39,7 +30,7 @@ bool IsWorthFusing(const Depthwise& depthwise) {
   if (result.dim(2).range().max < kernels::simd::DepthwiseLine::kFewestPixels) return false;
   return result.dim(1).is_constant()
              ? result.dim(1).offset() >= kFewestLines
-             : result.dim(3).range().max <= kernels::simd::kMostChannelsOfEarlyLayer;
+             : result.dim(3).range().max <= kernels::kMostChannelsOfEarlyLayer;
 }
 
 Separable FilterAlone(const Depthwise& depthwise) {
@@ -92,9 +83,31 @@ Value WithPool(const Separable& fused, const Matched<native::Pool>& pool) {
 // Whether its windows lie side by side, and are low enough for a band to hold.
 bool TakesBlocks(const Args<native::Pool>& pool) {
   const std::optional<Ints> kernel = AsInts(pool.kernel);
-  return kernel && kernel->size() == 2 && (*kernel)[0] <= kMostPooledLines &&
+  return kernel &&
+         (kernel->size() == 1 ||
+          (kernel->size() == 2 && (*kernel)[0] <= kernels::kMostPooledLines)) &&
          pool.kernel == pool.strides && AllAre(pool.pads, 0) && AllAre(pool.dilations, 1) &&
          !pool.ceil_mode;
+}
+
+Value AfterFirstLayer(const Matched<native::Pool>& pool) {
+  const auto dense = MadeOnlyFor(pool.input, native::kConvolution);
+  if (!dense || dense->transposed || dense->residual || dense->weights.dim(0) != 1 ||
+      dense->input.dim(-1).range().max > kernels::kMostInputsOfFirstLayer ||
+      !dense->weights.is_constant() ||
+      kernels::GoesByDots(Fixed(dense->weights.dim(1)), 1, Fixed(dense->weights.dim(2))))
+    return {};
+  return Emit(native::kPooledConvolution,
+              {.input = dense->input,
+               .weights = dense->weights,
+               .bias = dense->bias,
+               .activation = dense->activation,
+               .kernel = dense->kernel,
+               .strides = dense->strides,
+               .pads = dense->pads,
+               .dilations = dense->dilations,
+               .pool = pool.kernel},
+              pool.node->outputs[0]->type);
 }
 
 // The stages that make `value` for one user, if they end in a filter.
@@ -111,7 +124,7 @@ Value FuseAroundDepthwise(const Node& node) {
     return WithExpansion(*depthwise);
   if (const auto pool = Match(node, native::kMaxPool); pool && TakesBlocks(*pool)) {
     const std::optional<Separable> stages = FilterThatMakes(pool->input);
-    return stages ? WithPool(*stages, *pool) : Value();
+    return stages ? WithPool(*stages, *pool) : AfterFirstLayer(*pool);
   }
   const auto after = Match(node, native::kConvolution);
   if (!after || !IsPointwise(*after)) return {};
@@ -122,7 +135,9 @@ Value FuseAroundDepthwise(const Node& node) {
 }  // namespace
 
 void FuseSeparableConvolutions(Graph& graph) {
-  if (!graph.MayCall({native::kDepthwiseConvolution, native::kSeparableConvolution})) return;
+  if (!graph.MayCall(
+          {native::kDepthwiseConvolution, native::kSeparableConvolution, native::kMaxPool}))
+    return;
   Rewrite(graph, FuseAroundDepthwise);
 }
 

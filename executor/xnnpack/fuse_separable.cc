@@ -1,6 +1,9 @@
 #include "executor/xnnpack/fuse_separable.h"
 
+#include <optional>
+
 #include "executor/xnnpack/prepare_weights.h"
+#include "kernels/core/fusion_limits.h"
 #include "kernels/simd/simd.h"
 #include "plan/xnnpack/plan_builder.h"
 
@@ -19,9 +22,25 @@ constexpr size_t kKernel = native::kConvolution.PositionOf("kernel");
 constexpr size_t kStrides = native::kConvolution.PositionOf("strides");
 constexpr size_t kPads = native::kConvolution.PositionOf("pads");
 constexpr size_t kDilations = native::kConvolution.PositionOf("dilations");
+constexpr size_t kTransposed = native::kConvolution.PositionOf("transposed");
+constexpr size_t kProjection = native::kSeparableConvolution.PositionOf("project_weights");
+
+constexpr size_t kPoolKernel = native::kMaxPool.PositionOf("kernel");
+constexpr size_t kPoolStrides = native::kMaxPool.PositionOf("strides");
+constexpr size_t kPoolPads = native::kMaxPool.PositionOf("pads");
+constexpr size_t kPoolDilations = native::kMaxPool.PositionOf("dilations");
 
 bool AllAre(const Plan::Argument& list, int64_t value) {
   return std::ranges::count(list.integers, value) == std::ssize(list.integers);
+}
+
+// Whether it is a max pool whose windows lie side by side.
+bool PoolsBlocks(const Step& step) {
+  if (*step.kernel != native::kMaxPool) return false;
+  const std::vector<int64_t>& block = step.arguments[kPoolKernel].integers;
+  return block.size() == 2 && block[0] <= kernels::kMostPooledLines &&
+         block == step.arguments[kPoolStrides].integers && AllAre(step.arguments[kPoolPads], 0) &&
+         AllAre(step.arguments[kPoolDilations], 1);
 }
 
 class Fusion {
@@ -29,24 +48,31 @@ class Fusion {
   explicit Fusion(const Plan& plan) : plan_(plan), uses_(CountUses(plan)) {}
 
   bool IsFilter(const Step& step) const {
-    if (*step.kernel != native::kDepthwiseConvolution) return false;
+    if (*step.kernel != native::kDepthwiseConvolution ||
+        kernels::FindKernel(native::kSeparableConvolution.name) == nullptr)
+      return false;
     const std::vector<int64_t>& kernel = step.arguments[kKernel].integers;
     const std::vector<int64_t>& strides = step.arguments[kStrides].integers;
     const Plan::Tensor& weights = WeightsOf(step);
     return kernel.size() == 2 && strides.size() == 2 && AllAre(step.arguments[kDilations], 1) &&
            !step.arguments[kResidual].holds_tensors() && weights.is_constant &&
-           weights.sizes.size() == 2 &&
-           weights.sizes[1] <= kernels::simd::kMostChannelsOfEarlyLayer &&
+           weights.sizes.size() == 2 && weights.sizes[1] <= kernels::kMostChannelsOfEarlyLayer &&
            kernels::simd::DepthwiseLineFits(kernel[0], kernel[1], strides[1]);
   }
 
   bool IsPointwise(const Step& step) const {
-    if (*step.kernel != native::kConvolution) return false;
-    const Plan::Tensor& weights = WeightsOf(step);
-    return weights.is_constant && weights.layout != Layout::kRowMajor &&
-           weights.sizes.size() == 3 && weights.sizes[0] == 1 &&
-           AllAre(step.arguments[kKernel], 1) && AllAre(step.arguments[kStrides], 1) &&
-           AllAre(step.arguments[kPads], 0);
+    return IsDense(step) && AllAre(step.arguments[kKernel], 1) &&
+           AllAre(step.arguments[kStrides], 1) && AllAre(step.arguments[kPads], 0);
+  }
+
+  bool IsFirstLayer(const Step& step) const {
+    if (!IsDense(step) || step.arguments[kResidual].holds_tensors() ||
+        !AllAre(step.arguments[kTransposed], 0))
+      return false;
+    int64_t inputs = WeightsOf(step).sizes[2];
+    for (const int64_t size : step.arguments[kKernel].integers)
+      inputs /= std::max<int64_t>(size, 1);
+    return inputs <= kernels::kMostInputsOfFirstLayer;
   }
 
   bool FeedsOnly(const Step& first, const Step& second) const {
@@ -54,6 +80,13 @@ class Fusion {
   }
 
  private:
+  bool IsDense(const Step& step) const {
+    if (*step.kernel != native::kConvolution) return false;
+    const Plan::Tensor& weights = WeightsOf(step);
+    return weights.is_constant && weights.layout != Layout::kRowMajor &&
+           weights.sizes.size() == 3 && weights.sizes[0] == 1;
+  }
+
   const Plan::Tensor& WeightsOf(const Step& step) const {
     return plan_.tensors[step.arguments[kWeights].integers[0]];
   }
@@ -81,15 +114,41 @@ Step Fused(const Step* expand, const Step& filter, const Step* project) {
   return fused;
 }
 
+// `before` and the pool after it as one step, if there is a kernel for that.
+std::optional<Step> Pooled(const Fusion& fusion, Step before, Step pool) {
+  if (!fusion.FeedsOnly(before, pool)) return std::nullopt;
+  if (fusion.IsFilter(before)) before = Fused(nullptr, before, nullptr);
+  std::vector<Plan::Argument>& arguments = before.arguments;
+  if (fusion.IsFirstLayer(before)) {
+    pool.kernel = kernels::FindKernel(native::kPooledConvolution.name);
+    arguments.resize(kTransposed);
+    arguments.erase(arguments.begin() + kResidual);
+  } else if (*before.kernel == native::kSeparableConvolution &&
+             !arguments[kProjection].holds_tensors()) {
+    pool.kernel = kernels::FindKernel(native::kPooledDepthwise.name);
+    arguments.resize(kProjection);
+  } else {
+    return std::nullopt;
+  }
+  arguments.push_back(pool.arguments[kPoolKernel]);
+  pool.arguments = std::move(arguments);
+  return pool.kernel != nullptr ? std::optional(pool) : std::nullopt;
+}
+
 }  // namespace
 
 void FuseSeparableSteps(Plan& plan) {
-  if (kernels::FindKernel(native::kSeparableConvolution.name) == nullptr) return;
   const Fusion fusion(plan);
   const std::vector<Step> steps = std::exchange(plan.blocks[0].steps, {});
   std::vector<Step>& kept = plan.blocks[0].steps;
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
+    if (PoolsBlocks(step) && !kept.empty()) {
+      if (std::optional<Step> pooled = Pooled(fusion, kept.back(), step)) {
+        kept.back() = *std::move(pooled);
+        continue;
+      }
+    }
     const bool is_filter = fusion.IsFilter(step);
     const bool expands = is_filter && !kept.empty() && fusion.IsPointwise(kept.back()) &&
                          !kept.back().arguments[kResidual].holds_tensors() &&

@@ -24,6 +24,14 @@ bool KeepsRowsApart(const GemmShape& shape, int64_t threads) {
   return shape.batches == 1 && shape.rows >= threads * kFewestRows * (is_cached ? 1 : 2);
 }
 
+// An even number if there are several, and with the strips enough for a few threads.
+int64_t FixedRowBlocks(const GemmShape& shape, int64_t strips) {
+  const int64_t wanted = CeilDiv(kBlocksPerThread, shape.batches * strips);
+  const int64_t blocks = std::max(CeilDiv(shape.rows, shape.most_rows),
+                                  std::min(wanted, shape.rows / (2 * kFewestRows)));
+  return blocks == 1 ? 1 : RoundUp(blocks, 2);
+}
+
 }  // namespace
 
 int64_t CachedFloats() {
@@ -72,11 +80,14 @@ void ForEachGemmTask(const Call& call, const GemmShape& shape,
   const auto at_least = [&](int64_t blocks, int64_t more) {
     return RoundUp(std::max(blocks, std::min(more, most_row_blocks)), rows_apart ? threads : 1);
   };
-  int64_t row_blocks = at_least(CeilDiv(shape.rows, shape.most_rows), is_wide ? 1 : per_batch);
+  int64_t row_blocks =
+      shape.has_fixed_cut ? FixedRowBlocks(shape, strips)
+                          : at_least(CeilDiv(shape.rows, shape.most_rows), is_wide ? 1 : per_batch);
   const int64_t column_blocks = std::min(CeilDiv(per_batch, row_blocks), strips);
-  row_blocks = at_least(row_blocks, CeilDiv(per_batch, column_blocks));
+  if (!shape.has_fixed_cut) row_blocks = at_least(row_blocks, CeilDiv(per_batch, column_blocks));
 
-  const int64_t unit = !rows_apart && shape.most_rows % kTileRows == 0 ? kTileRows : 1;
+  const int64_t unit =
+      (shape.has_fixed_cut || !rows_apart) && shape.most_rows % kTileRows == 0 ? kTileRows : 1;
   const int64_t units = CeilDiv(shape.rows, unit);
   const auto run = [&](int64_t index, int slot) {
     const int64_t inner = index % (row_blocks * column_blocks);

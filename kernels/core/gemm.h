@@ -21,6 +21,8 @@ struct GemmShape {
   int64_t columns = 0;
   int64_t depth = 0;
   int64_t most_rows = kMostRowsPerTask;
+  // Whether the cut of the rows can show in a result, so that the threads must have no say in it.
+  bool has_fixed_cut = false;
 };
 
 // A part of one product's result. `column` is a multiple of the panel width.

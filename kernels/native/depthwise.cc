@@ -1,6 +1,8 @@
 // Convolution of channels-last tensors with one filter for each channel.
 #include "kernels/native/depthwise.h"
 
+#include <optional>
+
 #include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
 #include "kernels/core/table.h"
@@ -35,46 +37,62 @@ void ConvolveLines(const Call& call, const Args<native::DepthwiseConvolution>& a
       });
 }
 
-bool SuitsAxisFilter(const Window& window) {
-  const auto& [depth, height, width] = window.axes();
-  const auto is_idle = [](const Window::Axis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
-  };
-  return is_idle(depth) && is_idle(height) && width.kernel > 1 && width.stride == 1 &&
-         width.output >= width.dilation * simd::DepthwiseLine::kFewestPixels &&
-         window.channels() >= simd::AxisFilter::kFewestChannels;
+// The only axis along which the window has several taps, if an AxisFilter suits it.
+std::optional<int> FilteredAxis(const Window& window) {
+  std::optional<int> found;
+  for (int i = 0; i < 3; ++i) {
+    const Window::Axis& axis = window.axes()[i];
+    if (axis.stride != 1) return std::nullopt;
+    if (axis.kernel == 1 && axis.output == axis.input) continue;
+    if (found || axis.output < axis.dilation * simd::DepthwiseLine::kFewestPixels)
+      return std::nullopt;
+    found = i;
+  }
+  return window.channels() >= simd::AxisFilter::kFewestChannels ? found : std::nullopt;
 }
 
-// With `finish` as above.
+// With `finish` as above, which must apply any activation that is no clamp.
 void ConvolveAlongAxis(const Call& call, const Args<native::DepthwiseConvolution>& args,
-                       const Window& window, const float* zeros, Activation activation,
+                       const Window& window, int index, const float* zeros, Activation clamp,
                        absl::FunctionRef<void(int64_t, int64_t)> finish) {
-  const Window::Axis& width = window.axes()[2];
+  constexpr int64_t kMostPixels = 64;
+  const Window::Axis& axis = window.axes()[index];
   const int64_t channels = window.channels();
-  const int64_t step = simd::AxisFilter::kAtOnce * width.dilation;
-  const int64_t pieces = CeilDiv(width.output, step);
+  int64_t inner = 1;
+  for (int i = index + 1; i < 3; ++i) inner *= window.axes()[i].output;
+  const int64_t step = simd::AxisFilter::kAtOnce * axis.dilation;
+  const int64_t pieces = CeilDiv(axis.output, step);
+  const int64_t spans = CeilDiv(inner, kMostPixels);
   const auto convolve = [&](int64_t first, int64_t last, int) {
     for (int64_t i = first; i < last; ++i) {
-      const int64_t line = i / pieces;
-      const int64_t begin = i % pieces * step;
-      const int64_t end = std::min(begin + step, width.output);
-      simd::FilterAlongAxis({.input = args.input.as<float>() + line * width.input * channels,
-                             .length = width.input,
-                             .channels = channels,
-                             .taps = width.kernel,
-                             .dilation = width.dilation,
-                             .pad_before = width.pad_before,
-                             .zeros = zeros,
-                             .weights = args.weights.as<float>(),
-                             .bias = FloatsOf(args.bias),
-                             .activation = activation,
-                             .out = call.output().as<float>() + line * width.output * channels},
-                            begin, end);
-      finish(line * width.output + begin, end - begin);
+      const int64_t outer = i / spans / pieces;
+      const int64_t begin = i / spans % pieces * step;
+      const int64_t end = std::min(begin + step, axis.output);
+      const int64_t pixel = i % spans * kMostPixels;
+      const int64_t pixels = std::min(kMostPixels, inner - pixel);
+      const int64_t origin = outer * axis.output * inner + pixel;
+      simd::FilterAlongAxis(
+          {.input = args.input.as<float>() + (outer * axis.input * inner + pixel) * channels,
+           .length = axis.input,
+           .pixels = pixels,
+           .channels = channels,
+           .pitch = inner * channels,
+           .taps = axis.kernel,
+           .dilation = axis.dilation,
+           .pad_before = axis.pad_before,
+           .zeros = zeros,
+           .weights = args.weights.as<float>(),
+           .bias = FloatsOf(args.bias),
+           .clamp = clamp,
+           .out = call.output().as<float>() + origin * channels},
+          begin, end);
+      const int64_t together = spans == 1 ? end - begin : 1;
+      for (int64_t at = begin; at < end; at += together)
+        finish(origin + at * inner, together * pixels);
     }
   };
-  call.ForRanges(window.output_pixels() / width.output * pieces, step * channels * width.kernel / 8,
-                 convolve);
+  call.ForRanges(window.output_pixels() / inner / axis.output * pieces * spans,
+                 step * std::min(inner, kMostPixels) * channels * axis.kernel / 8, convolve);
 }
 
 absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvolution>& args) {
@@ -92,23 +110,26 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
                         WindowBlocks(window).scratch());
   }
   const float* const padding = Zeros(channels, call.shared_scratch<float>());
-  const Activation at_once = args.residual ? Activation() : activation;
-  const auto add_residual = [&](int64_t first, int64_t count) {
-    if (!args.residual) return;
+  const bool waits = args.residual != nullptr || activation.kind != Activation::Kind::kClamp;
+  const Activation at_once = waits ? Activation() : activation;
+  const auto finish = [&](int64_t first, int64_t count) {
     float* const out = call.output().as<float>() + first * channels;
-    simd::Binary(simd::ElementOp::kAdd, out, FloatsOf(args.residual) + first * channels, out,
-                 count * channels);
-    simd::Activate(activation, out, out, count * channels);
+    if (args.residual) {
+      simd::Binary(simd::ElementOp::kAdd, out, FloatsOf(args.residual) + first * channels, out,
+                   count * channels);
+    }
+    if (waits && activation.kind != Activation::Kind::kNone)
+      simd::Activate(activation, out, out, count * channels);
   };
   if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels) {
-    ConvolveLines(call, args, window, padding, at_once, add_residual);
-  } else if (SuitsAxisFilter(window)) {
-    ConvolveAlongAxis(call, args, window, padding, at_once, add_residual);
+    ConvolveLines(call, args, window, padding, at_once, finish);
+  } else if (const std::optional<int> axis = FilteredAxis(window)) {
+    ConvolveAlongAxis(call, args, window, *axis, padding, at_once, finish);
   } else {
     WindowBlocks(window).ForEach(
         call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
           simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
-          add_residual(first, block.pixels);
+          finish(first, block.pixels);
         });
   }
   return absl::OkStatus();

@@ -10,6 +10,7 @@
 #include "base/arithmetic.h"
 #include "kernels/core/product_weights.h"
 #include "kernels/core/table.h"
+#include "kernels/native/block_pool.h"
 #include "kernels/native/depthwise.h"
 #include "ops/native.h"
 
@@ -62,7 +63,7 @@ class Separable {
  public:
   // The pool is optional, and over the filter's result.
   Separable(const Call& call, const Args<native::SeparableConvolution>& args, const Window& window,
-            const Window* pool)
+            const BlockPool* pool)
       : call_(call),
         input_(args.input),
         residual_(args.residual),
@@ -74,7 +75,7 @@ class Separable {
         height_(window.axes()[1]),
         width_(window.axes()[2]),
         channels_(args.filter_weights.shape.back()),
-        group_(pool != nullptr ? pool->axes()[1].kernel : 1),
+        group_(pool != nullptr ? pool->height().kernel : 1),
         groups_(height_.output / group_),
         most_lines_(std::min(RoundUp(LinesWanted(), group_), groups_ * group_)),
         ring_lines_(
@@ -87,7 +88,7 @@ class Separable {
     if (expand_)
       PTERON_RETURN_IF_ERROR(expand_.Check({1, channels_, window_.channels()}, channels_));
     if (project_) PTERON_RETURN_IF_ERROR(project_.Check({1, outputs(), channels_}, outputs()));
-    const Shape shape = (pool_ != nullptr ? *pool_ : window_).OutputShape(outputs());
+    const Shape shape = pool_ != nullptr ? pool_->OutputShape() : window_.OutputShape(outputs());
     PTERON_REQUIRE(residual_ == nullptr || (project_ && residual_->shape == shape),
                    "cannot add shape ", residual_->shape, " to a result of shape ", shape);
     PTERON_REQUIRE(
@@ -101,7 +102,7 @@ class Separable {
         {(RoundUp(channels_, 16) * 4) + expand_.scratch().shared + project_.scratch().shared,
          int64_t{sizeof(BandState)} + (ring_floats() + band_floats()) * 4 +
              std::max({expand_.scratch().per_thread, project_.scratch().per_thread,
-                       pool_table_bytes()})});
+                       pool_ != nullptr ? pool_->table_bytes() : 0})});
   }
 
   absl::Status Run() {
@@ -133,10 +134,6 @@ class Separable {
   }
   int64_t band_floats() const {
     return project_ || pool_ != nullptr ? RoundUp(most_lines_ * width_.output * channels_, 16) : 0;
-  }
-  int64_t pool_table_bytes() const {
-    if (pool_ == nullptr) return 0;
-    return RoundUp(pool_->PixelsPerTable() * pool_->taps(), 8) * int64_t{sizeof(float*)};
   }
   int64_t LinesWanted() const {
     return RoundUp(CeilDiv(kPixelsPerBand, std::max<int64_t>(width_.output, 1)),
@@ -187,18 +184,6 @@ class Separable {
     return {image + first * line_floats, static_cast<size_t>(lines * line_floats)};
   }
 
-  // To the pool, a band looks like the top of the first image.
-  void PoolBand(float* band, int64_t first_group, int64_t groups) const {
-    const int64_t width = pool_->axes()[2].output;
-    float* const out = call_.output().as<float>() + first_group * width * channels_;
-    auto* const table = reinterpret_cast<const float**>(band + band_floats());
-    for (int64_t done = 0, count = 0; done < groups * width; done += count) {
-      count = std::min(pool_->PixelsPerTable(), groups * width - done);
-      pool_->FillRowTable<float>(band, nullptr, done, count, table);
-      simd::WindowMax({table, count, pool_->taps(), channels_, out + done * channels_});
-    }
-  }
-
   void ComputeBand(int64_t band, BandState& state) const {
     const int64_t first = groups_ * (band % bands_) / bands_ * group_;
     const int64_t lines = groups_ * (band % bands_ + 1) / bands_ * group_ - first;
@@ -219,9 +204,13 @@ class Separable {
     }
 
     if (pool_ != nullptr) {
-      FilterLines(line_, height_, source, first, lines, ring + ring_floats());
-      return PoolBand(ring + ring_floats(), band / bands_ * groups_ + first / group_,
-                      lines / group_);
+      float* const filtered = ring + ring_floats();
+      const int64_t count = pool_->width().output;
+      FilterLines(line_, height_, source, first, lines, filtered);
+      return pool_->Apply(filtered, width_.output, lines / group_, count,
+                          reinterpret_cast<const float**>(filtered + band_floats()),
+                          call_.output().as<float>() +
+                              (band / bands_ * groups_ + first / group_) * count * channels_);
     }
     const int64_t start = (band / bands_ * height_.output + first) * width_.output * outputs();
     float* const out = call_.output().as<float>() + start;
@@ -243,7 +232,7 @@ class Separable {
   Stage filter_;
   Stage project_;
   const Window& window_;
-  const Window* pool_;
+  const BlockPool* pool_;
   Window::Axis height_;
   Window::Axis width_;
   int64_t channels_;    // between the stages
@@ -258,7 +247,7 @@ class Separable {
 };
 
 absl::Status RunStages(Call& call, const Args<native::SeparableConvolution>& args,
-                       const Window& window, const Window* pool) {
+                       const Window& window, const BlockPool* pool) {
   if (!call.planning()) return Separable(call, args, window, pool).Run();
   if (!GoesByLines(window) || window.axes()[1].dilation != 1)
     return Unsupported("a window of ", args.kernel, " with strides ", args.strides,
@@ -282,9 +271,8 @@ absl::Status PooledDepthwise(Call& call, const Args<native::PooledDepthwise>& ar
   PTERON_REQUIRE(args.filter_weights.rank() == 2, "depthwise weights cannot have the shape ",
                  args.filter_weights.shape);
   PTERON_ASSIGN_OR_RETURN(
-      const Window pool,
-      Window::Over(window.OutputShape(args.filter_weights.shape[1]), args.pool, args.pool,
-                   ops::kList<0, 0, 0, 0>, ops::kList<1, 1>, Window::Mode::kFloor));
+      const BlockPool pool,
+      BlockPool::Over(window.OutputShape(args.filter_weights.shape[1]), args.pool));
   return RunStages(call,
                    {.input = args.input,
                     .expand_weights = args.expand_weights,

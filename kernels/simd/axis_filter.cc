@@ -14,16 +14,22 @@ HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 namespace {
 
+// Down the columns, a filter reads more lines at once than a CPU will follow.
+constexpr int64_t kFetchedAhead = 64;
+
 // One vector of channels, for the outputs from `position` on. Their inputs slide through registers.
 HWY_INLINE void SlideVector(const AxisFilter& filter, const InlineClamp& clamp, int64_t position,
-                            int64_t end, int64_t c) {
+                            int64_t end, int64_t pixel, int64_t c) {
   constexpr int kAtOnce = AxisFilter::kAtOnce;
   const int64_t channels = filter.channels;
+  const int64_t offset = pixel * channels + c;
   int64_t source = position - filter.pad_before;
   const auto next = [&]() PTERON_INLINED {
     const bool is_inside = static_cast<uint64_t>(source) < static_cast<uint64_t>(filter.length);
-    const float* const from = is_inside ? filter.input + source * channels + c : filter.zeros;
+    const float* const from =
+        is_inside ? filter.input + source * filter.pitch + offset : filter.zeros;
     source += filter.dilation;
+    __builtin_prefetch(from + kFetchedAhead, 0, 2);
     return hn::LoadU(kFloats, from);
   };
   const Vec bias = filter.bias == nullptr ? Splat(0) : hn::LoadU(kFloats, filter.bias + c);
@@ -43,21 +49,20 @@ HWY_INLINE void SlideVector(const AxisFilter& filter, const InlineClamp& clamp, 
   PTERON_UNROLL for (int p = 0; p < kAtOnce; ++p, position += filter.dilation) {
     if (position >= end) break;
     hn::StoreU(ClampTo(sums[p], Splat(clamp.low), Splat(clamp.high)), kFloats,
-               filter.out + position * channels + c);
+               filter.out + position * filter.pitch + offset);
   }
 }
 
 // The copy tells the compiler that no store to the output changes it.
 void SlideAlongAxis(const AxisFilter filter, int64_t begin, int64_t end) {
-  const InlineClamp clamp(filter.activation);
+  const InlineClamp clamp(filter.clamp);
   for (int64_t position = begin; position < std::min(begin + filter.dilation, end); ++position) {
-    // The last vector overlaps its neighbour.
-    for (int64_t c = 0; c < filter.channels; c += kLanes)
-      SlideVector(filter, clamp, position, end, std::min(c, filter.channels - kLanes));
+    for (int64_t pixel = 0; pixel < filter.pixels; ++pixel) {
+      // The last vector overlaps its neighbour.
+      for (int64_t c = 0; c < filter.channels; c += kLanes)
+        SlideVector(filter, clamp, position, end, pixel, std::min(c, filter.channels - kLanes));
+    }
   }
-  if (!clamp.needs_pass) return;
-  float* const out = filter.out + begin * filter.channels;
-  Activate(filter.activation, out, out, (end - begin) * filter.channels);
 }
 
 }  // namespace

@@ -38,8 +38,8 @@ struct GemmBlock {
   const float* left = nullptr;
   int64_t left_stride = 0;
   // Optional, for each entry of a table without offsets: how many rows, from that one on and up to
-  // 255, have zeros there. A tile that has nothing else leaves the run out, which only an infinite
-  // weight or the sign of a zero can show.
+  // 255, have zeros there. A tile that has nothing else leaves the run out, so the cut of the
+  // rows can show in the sign of a zero, or with an infinite weight.
   const uint8_t* zero_rows = nullptr;
 
   // Element (k, n) is right[n / 16 * panel_stride + k * depth_stride + n % 16]. Whole panels are
@@ -119,9 +119,6 @@ void Depthwise(const DepthwiseLine& line);
 // Also the next line of the result, whose window starts at rows[1]. So `row_count` must be less
 // than kMostRows.
 void DepthwisePair(const DepthwiseLine& line);
-// Fusing it with its neighbours pays on large images. Where the height is not known, few channels
-// tell an early and so large layer.
-inline constexpr int64_t kMostChannelsOfEarlyLayer = 256;
 
 void WindowSum(const WindowBlock& block, float scale = 1);
 void WindowMax(const WindowBlock& block);

@@ -72,6 +72,8 @@ class Convolution {
     return result.values;
   }
 
+  void SetWeight(int64_t i, float value) { weights_[i] = value; }
+
   double Plainly(int64_t i, bool with_residual) const {
     const int64_t channel = i % shape_[3];
     const int64_t pixel = i / shape_[3];
@@ -168,6 +170,8 @@ constexpr Layer kLayers[] = {
     {1, 1, 75, 16, 0, 3, 1, 8, 0, 4, 0},
     {2, 17, 5, 40, 0, 3, 1, 1, 1, 1, 1},
     {1, 30, 3, 33, 0, 11, 1, 12, 9, 2, 1},
+    {2, 9, 70, 16, 0, 5, 1, 1, 2, 1, 1},
+    {2, 16, 129, 19, 0, 4, 1, 0, 0, 1, 1},
     // With groups of pixels that touch no edge.
     {1, 7, 24, 19, 0, 5, 1, 2, 2},
     {1, 7, 45, 19, 0, 5, 2, 2, 2},
@@ -194,6 +198,23 @@ TEST(Convolution, MatchesPlainLoopsAndIsTheSameOnAnyNumberOfThreads) {
     }
   }
   simd::ForceTarget("");
+}
+
+// An infinite weight shows which tiles have left its tap out, as NaN where they have not.
+TEST(Convolution, ThreadsHaveNoSayInWhichPaddingIsLeftOut) {
+  for (const Layer& layer :
+       {Layer{1, 17, 19, 64, 70, 3, 1, 12, 12, 12}, Layer{1, 11, 13, 64, 40, 3, 1, 9, 9, 9},
+        Layer{3, 13, 13, 96, 130, 3, 2, 1, 1}}) {
+    Convolution convolution(layer);
+    convolution.SetWeight(0, INFINITY);
+    const auto nans = [&](int threads) {
+      std::vector<bool> places;
+      for (const float x : convolution.Run(threads, false)) places.push_back(std::isnan(x));
+      return places;
+    };
+    const std::vector<bool> alone = nans(1);
+    for (const int threads : {2, 3, 7}) EXPECT_TRUE(nans(threads) == alone) << threads;
+  }
 }
 
 }  // namespace

@@ -43,8 +43,12 @@ absl::Status AddMethod(const ProgramFile& file, const schema::Method& method,
     names.insert(kernels::kXnnpackDelegates);
     AddSteps(decoded.plan, names);
     // The executor fuses these when it loads them.
-    if (names.contains(native::kDepthwiseConvolution.name))
-      names.insert(native::kSeparableConvolution.name);
+    const bool filters = names.contains(native::kDepthwiseConvolution.name);
+    const bool pools = names.contains(native::kMaxPool.name);
+    if (filters) names.insert(native::kSeparableConvolution.name);
+    if (filters && pools) names.insert(native::kPooledDepthwise.name);
+    if (pools && names.contains(native::kConvolution.name))
+      names.insert(native::kPooledConvolution.name);
   }
   return absl::OkStatus();
 }

@@ -1,0 +1,16 @@
+// Where fused convolutions pay. The converter and the loader of XNNPACK delegates both ask.
+#pragma once
+
+#include <cstdint>
+
+namespace pteron::kernels {
+
+// Fusing a depthwise layer with its neighbours pays on large images. Where the height is not known,
+// few channels tell an early and so large layer.
+inline constexpr int64_t kMostChannelsOfEarlyLayer = 256;
+// Of a pool's window, for a band to hold them.
+inline constexpr int64_t kMostPooledLines = 4;
+// With more, a convolution may go by Winograd, and writing its result is a small part of its time.
+inline constexpr int64_t kMostInputsOfFirstLayer = 4;
+
+}  // namespace pteron::kernels
