@@ -3,6 +3,7 @@
 //
 //     permute(widen(heighten(x)))   becomes   heighten(permute(widen(x)))
 #include "converter/graph/shape_ops.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -10,13 +11,6 @@ namespace pteron::converter {
 namespace {
 
 using Resize = Args<native::Resize>;
-
-int AxisOf(const Resize& resize) { return resize.input.Axis(Fixed(resize.dim)); }
-
-// A region can reach outside the image, and then the order shows.
-bool Enlarges(const Resize& resize) {
-  return !resize.region && ProvablyLessEqual(resize.input.dim(AxisOf(resize)), resize.size);
-}
 
 Value Applied(Resize resize, Value x, int64_t axis) {
   resize.input = x;

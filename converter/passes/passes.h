@@ -26,6 +26,8 @@ void AbsorbIntoAttention(Graph& graph);
 void FuseRotary(Graph& graph);
 // Moves permutations later, past all that does not depend on layout, until they meet and cancel.
 void SinkPermutations(Graph& graph);
+// Has group and instance norms read channels-last images, and sinks the permutations past them.
+void NormalizeChannelsLast(Graph& graph);
 // Turns products with constant matrices into linear layers, and absorbs transposed operands.
 void ChooseProducts(Graph& graph);
 // Moves zero padding into the convolution that follows it.
@@ -46,9 +48,15 @@ void UseIntegers(Graph& graph);
 void UseBlockProducts(Graph& graph);
 // Turns a linear layer of one-hot vectors into a table.
 void LookUpOneHots(Graph& graph);
-// Turns transposed convolutions into plain ones, and those with a group for each input into
+// Turns transposed convolutions into plain ones, and those with narrow groups into
 // depthwise ones.
 void SimplifyConvolutions(Graph& graph);
+// Turns a sum of convolutions of one image into one.
+void FoldBranches(Graph& graph);
+// Moves scales and shifts into the convolution after them.
+void FusePrologues(Graph& graph);
+// Moves a pointwise convolution after an average pool, or before an enlargement.
+void MultiplySmallImages(Graph& graph);
 // Joins convolutions of one input that have a few outputs each.
 void MergeNarrowHeads(Graph& graph);
 // Turns permutations that move only axes of size 1 into views.
@@ -59,7 +67,8 @@ void EnlargeLast(Graph& graph);
 void FuseGates(Graph& graph);
 // Moves the rounding of a product's input to blocks into the norm or the gate that makes it.
 void FuseBlockRounding(Graph& graph);
-// Joins a depthwise convolution of large images with the pointwise ones around it, or a max pool.
+// Joins a depthwise convolution of large images with the pointwise ones around it, or a max pool;
+// and a first layer with its max pool.
 void FuseSeparableConvolutions(Graph& graph);
 // Turns a pool with large windows that overlap into one for each axis.
 void SplitPools(Graph& graph);

@@ -3,12 +3,14 @@
 //
 //   out[q * s + r] = sum over j of in[q - j] * weights[j * s + r]
 //
-// A convolution whose groups each have one input is a depthwise one of repeated channels.
+// A convolution whose groups each have one input is a depthwise one of repeated channels. With
+// a few inputs, it is a sum of those.
 #include "base/arithmetic.h"
 #include "converter/graph/index_ops.h"
 #include "converter/graph/integer_ops.h"
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -16,6 +18,10 @@ namespace pteron::converter {
 namespace {
 
 using DenseArgs = Args<native::Convolution>;
+
+// Beyond these, products that leave lanes idle are faster than copying the channels.
+constexpr int64_t kWidestNarrowGroup = 4;
+constexpr int64_t kMostCopiedPerResult = 8;
 
 // One axis of the plain convolution.
 struct Phases {
@@ -76,23 +82,41 @@ Value WeightsByPhase(const DenseArgs& transposed, const std::vector<Phases>& axe
                taps * inputs});
 }
 
-bool HasOneInputPerGroup(const DenseArgs& dense) {
-  return dense.weights.dim(0) != 1 && dense.weights.dim(2) == shape::ProductOf(dense.kernel);
+// Of one group.
+int64_t InputsOf(const DenseArgs& dense) {
+  return Fixed(FloorDiv(dense.weights.dim(2), shape::ProductOf(dense.kernel)));
+}
+
+bool GoesByDepthwise(const DenseArgs& dense) {
+  if (dense.weights.dim(0) == 1 || EncodingOf(dense.weights) != nullptr || !AsInts(dense.kernel))
+    return false;
+  const int64_t inputs = InputsOf(dense);
+  return inputs == 1 ||
+         (std::max(inputs, Fixed(dense.weights.dim(1))) <= kWidestNarrowGroup &&
+          (shape::ProductOf(dense.strides) * inputs).range().max <= kMostCopiedPerResult &&
+          !AllAre(dense.kernel, 1));
 }
 
 Value AsDepthwise(const DenseArgs& dense, const Type& result) {
   const Expr channels = result.dims.back();
-  return Emit(native::kDepthwiseConvolution,
-              {.input = RepeatEach(dense.input, -1, dense.weights.dim(1)),
-               .weights = Transpose(View(dense.weights, {channels, dense.weights.dim(2)})),
-               .bias = dense.bias,
-               .residual = dense.residual,
-               .activation = dense.activation,
-               .kernel = dense.kernel,
-               .strides = dense.strides,
-               .pads = dense.pads,
-               .dilations = dense.dilations},
-              result);
+  const int64_t inputs = InputsOf(dense);
+  const Value weights = View(dense.weights, {channels, shape::ProductOf(dense.kernel), inputs});
+  Value sum = dense.residual;
+  for (int64_t i = 0; i < inputs; ++i) {
+    const Value own = Slice(dense.input, -1, i, dense.input.dim(-1), inputs);
+    sum = Emit(native::kDepthwiseConvolution,
+               {.input = RepeatEach(own, -1, dense.weights.dim(1)),
+                .weights = Transpose(Pick(weights, 2, i)),
+                .bias = i == 0 ? dense.bias : Value(),
+                .residual = sum,
+                .activation = i + 1 == inputs ? dense.activation : Activation(),
+                .kernel = dense.kernel,
+                .strides = dense.strides,
+                .pads = dense.pads,
+                .dilations = dense.dilations},
+               result);
+  }
+  return sum;
 }
 
 // [batch, positions..., groups * phases... * outputs] as the result of the transposed convolution.
@@ -145,7 +169,7 @@ Value WithoutTransposition(const DenseArgs& transposed, const Dims& result) {
     plain.residual = {};
     plain.activation = {};
   }
-  const bool is_depthwise = HasOneInputPerGroup(plain) && EncodingOf(plain.weights) == nullptr;
+  const bool is_depthwise = GoesByDepthwise(plain);
   const Value y =
       Interleaved(is_depthwise ? AsDepthwise(plain, type) : Emit(native::kConvolution, plain, type),
                   transposed, *axes, result);
@@ -164,9 +188,7 @@ void SimplifyConvolutions(Graph& graph) {
     const auto dense = Match(node, native::kConvolution);
     if (!dense || !dense->weights.is_constant() || dense->weights.element_count() == 0) return {};
     if (dense->transposed) return WithoutTransposition(*dense, node.outputs[0].dims());
-    return HasOneInputPerGroup(*dense) && EncodingOf(dense->weights) == nullptr
-               ? AsDepthwise(*dense, node.outputs[0]->type)
-               : Value();
+    return GoesByDepthwise(*dense) ? AsDepthwise(*dense, node.outputs[0]->type) : Value();
   });
 }
 

@@ -123,7 +123,9 @@ Value SinkPastRotary(Matched<native::Rotary> rotary, const Args<aten::PermuteCop
   return Sunk(*rotary.node, ListOf(rotary), order);
 }
 
-Value Sink(const Node& node) {
+}  // namespace
+
+Value SinkPast(const Node& node) {
   if (node.Has(kernels::Trait::kElementwise)) return SinkPastElementwise(node);
   for (const AxisOperator& each : kAxisOperators) {
     if (node.Is(*each.op)) return SinkPastAxes(node, each.axes);
@@ -145,8 +147,6 @@ Value Sink(const Node& node) {
       OrderOf(*permutation)[softmax->self.Axis(Fixed(softmax->dim))] == softmax->self.rank() - 1;
   return becomes_last ? SinkPastAxes(node, aten::kSoftmax.PositionOf("dim")) : Value();
 }
-
-}  // namespace
 
 Value SinkPastView(const Args<aten::PermuteCopy>& permutation, const Dims& target) {
   struct Group {
@@ -196,7 +196,7 @@ Value SinkPastView(const Args<aten::PermuteCopy>& permutation, const Dims& targe
 
 void SinkPermutations(Graph& graph) {
   if (!graph.MayCall({aten::kPermuteCopy})) return;
-  Rewrite(graph, Sink);
+  Rewrite(graph, SinkPast);
 }
 
 }  // namespace pteron::converter

@@ -33,6 +33,7 @@ FLOAT_PRODUCTS = {
     "pteron::convolution",
     "pteron::depthwise_convolution",
     "pteron::separable_convolution",
+    "pteron::pooled_convolution",
 }
 IMAGES = {"x": normal(8, 3, 20, 20)}
 TOKENS = {"ids": np.random.default_rng(0).integers(0, 1024, (2, 24))}

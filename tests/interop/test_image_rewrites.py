@@ -1,0 +1,206 @@
+"""The passes that rearrange an image's layers match ONNX Runtime, on hits and on near misses."""
+
+import random
+
+import numpy as np
+import pytest
+
+from harness import (
+    assert_identical,
+    assert_match,
+    convert,
+    input_flags,
+    normal,
+    parse_model,
+    reference,
+    report,
+    run,
+)
+
+pytestmark = pytest.mark.usefixtures("forked")
+
+SEEDS = range(40)
+
+
+class Net:
+    """Layers over an input `x`, whose sizes are left open for every third seed."""
+
+    def __init__(self, seed, *shape):
+        self.seed, self.shape = seed, shape
+        self.pick = random.Random(seed).choice
+        self.lines, self.weights = [], {}
+
+    def constant(self, array):
+        self.weights[name := f"w{len(self.weights)}"] = array
+        return name
+
+    def random(self, *shape):
+        return self.constant(normal(*shape, seed=len(self.weights)))
+
+    def add(self, op, *inputs, **attributes):
+        listed = ", ".join(f"{key} = {value}" for key, value in attributes.items())
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = {op} {f'<{listed}>' if listed else ''} ({', '.join(inputs)})")
+        return name
+
+    def conv(self, x, inputs, outputs, kernel=None, group=1, **window):
+        kernel = kernel or [1] * (len(self.shape) - 2)
+        bias = [self.random(outputs)] * self.pick([0, 1])
+        weights = self.random(outputs, inputs // group, *kernel)
+        return self.add("Conv", x, weights, *bias, group=group, **window)
+
+    def scaled(self, x, channels):
+        shape = [self.pick([channels, channels, 1])] + [1] * (len(self.shape) - 2)
+        for op in self.pick([["Mul"], ["Add"], ["Mul", "Add"], ["Add", "Mul"]]):
+            x = self.add(op, *self.pick([list, reversed])([x, self.random(*shape)]))
+        return x
+
+    def check(self, y, folder, *flags):
+        """The steps that ran, as their operators and shapes."""
+        sizes = list(self.shape)
+        if self.seed % 3 == 0 and not flags:
+            sizes = ["n", sizes[1], *"hwd"[: len(sizes) - 2]]
+        given, free = ", ".join(map(str, sizes)), ", ".join("?" * len(sizes))
+        body = " ".join([*self.lines, f"y = Identity({y})"])
+        model = parse_model(
+            f"g (float[{given}] x) => (float[{free}] y) {{ {body} }}", 21, **self.weights
+        )
+        inputs = {"x": normal(*self.shape)}
+        program = convert(model, folder, *flags)
+        actual = run(program, inputs, "--threads=1")
+        assert_match(actual, reference(model, optimize=False).run(None, inputs))
+        assert_identical(run(program, inputs, "--threads=3"), actual)
+        steps = report("bench", program, *input_flags(inputs, folder), "--runs=1", "--profile")
+        return [(step["operator"].split("::")[-1], step["result"]) for step in steps["profile"]]
+
+
+def count(steps, *operators):
+    return sum(operator in operators for operator, _ in steps)
+
+
+def test_parallel_branches(tmp_path):
+    folded = 0
+    for seed in range(80):
+        net = Net(seed, 2, 12, 9, 11)
+        group, stride = net.pick([1, 1, 2, 12, 12]), net.pick([1, 1, 2])
+        x = net.add("Relu", net.conv("x", 12, 12, [2, 2]))
+        branches = []
+        for _ in range(net.pick([2, 3, 4])):
+            kernel, step = net.pick([[1, 1], [3, 3], [3, 3], [1, 3], [5, 3]]), net.pick([1, 1, 2])
+            pads = [size // 2 * step for size in kernel] * 2
+            if pads[0] and net.pick([0, 0, 1]):
+                pads[0], pads[2] = pads[0] - 1, pads[2] + 1
+            window = {"pads": pads, "strides": [stride] * 2, "dilations": [step] * 2}
+            branches.append(net.conv(x, 12, 12, kernel, net.pick([group] * 9 + [1]), **window))
+        convolutions = len(branches)
+        if stride == 1:
+            branches.insert(net.pick([0, 1, 9]), net.pick([x, net.scaled(x, 12)]))
+        y = branches[0]
+        for branch in branches[1:]:
+            y = net.add("Add", *net.pick([list, reversed])([y, branch]))
+        steps = net.check(net.add("Relu", y), tmp_path)
+        folded += count(steps, "convolution", "depthwise_convolution") <= convolutions
+    assert folded > 40
+
+
+def test_pointwise_layers_beside_resizes(tmp_path):
+    moved = 0
+    for seed in SEEDS:
+        net = Net(seed, 2, 4, 5, 7)
+        parts = []
+        for _ in range(net.pick([1, 2, 3])):
+            mode = net.pick(["nearest", "nearest", "linear", "cubic"])
+            scales = net.constant(np.float32([1, 1, 2, 3]))
+            source = net.add("Relu", net.conv("x", 4, 24))
+            part = net.add("Resize", source, '""', scales, mode=f'"{mode}"')
+            parts.append(net.pick([part, part, net.add("Tanh", part)]))
+        y = net.conv(net.add("Concat", *parts, axis=1), 24 * len(parts), 19)
+        if net.pick([0, 1]):
+            y = net.add("Add", y, net.add("Relu", net.conv(parts[0], 24, 19)))
+        steps = net.check(net.add(net.pick(["Identity", "Relu", "Sigmoid"]), y), tmp_path)
+        moved += ("convolution", "float32[2, 5, 7, 19]") in steps
+    assert moved > 25
+
+
+def test_pointwise_layers_before_average_pools(tmp_path):
+    moved = 0
+    for seed in SEEDS:
+        net = Net(seed, 2, 5, 9, 11)
+        y = net.add(net.pick(["Identity"] * 3 + ["Relu"]), net.conv("x", 5, 24))
+        window = {"pads": net.pick([[0] * 4] * 3 + [[1] * 4]), "ceil_mode": net.pick([0, 0, 0, 1])}
+        window |= {"kernel_shape": net.pick([[2, 2], [3, 2]]), "count_include_pad": seed % 2}
+        steps = net.check(net.add("AveragePool", y, strides=[2, 2], **window), tmp_path)
+        moved += ("convolution", "float32[2, 9, 11, 24]") not in steps
+    assert 10 < moved < len(SEEDS)
+
+
+def test_scales_after_activations(tmp_path):
+    fused = 0
+    for seed in SEEDS:
+        net = Net(seed, 2, 3, 9, 11)
+        y = net.scaled(net.add("Relu", net.conv("x", 3, 10)), 10)
+        pads = net.pick([[0] * 4, [0] * 4, [0, 1, 0, 0]])
+        y = net.conv(y, 10, 6, net.pick([[1, 1], [2, 3]]), net.pick([1, 1, 1, 2]), pads=pads)
+        fused += count(net.check(y, tmp_path), "chain", "mul.out", "add.out") == 0
+    assert 10 < fused < len(SEEDS)
+
+
+@pytest.mark.parametrize("inputs", [2, 3, 4])
+def test_narrow_groups(inputs, tmp_path):
+    for seed in range(6):
+        net = Net(seed, 2, 6 * inputs, 9, 11)
+        outputs, strides = 6 * net.pick([1, 2, 4]), net.pick([[1, 1], [1, 2]])
+        y = net.conv("x", 6 * inputs, outputs, [3, 2], 6, pads=[1, 0, 0, 1], strides=strides)
+        assert count(net.check(net.add("Relu", y), tmp_path), "depthwise_convolution") == inputs
+
+
+def group_norm(net, x, channels, groups):
+    def parameters(size):
+        return net.random(size), net.random(size)
+
+    if groups == channels:
+        return net.add("InstanceNormalization", x, *parameters(channels))
+    if net.pick([0, 1]):
+        return net.add("GroupNormalization", x, *parameters(channels), num_groups=groups)
+    grouped = net.add("Reshape", x, net.constant(np.int64([0, groups, -1])))
+    y = net.add("InstanceNormalization", grouped, *parameters(groups))
+    return net.scaled(net.add("Reshape", y, net.add("Shape", x)), channels)
+
+
+def test_group_norms_stay_channels_last(tmp_path):
+    for seed in SEEDS:
+        net = Net(seed, *[(2, 3, 300), (1, 3, 13, 15), (2, 3, 4, 5), (1, 3, 3, 4, 5)][seed % 4])
+        y = net.conv("x", 3, 12)
+        for _ in range(2):
+            normed = group_norm(net, y, 12, net.pick([1, 3, 12]))
+            normed = net.add(net.pick(["Identity", "Relu", "Tanh"]), normed)
+            y = net.pick([normed, net.add("Add", y, net.conv(normed, 12, 12))])
+        steps = net.check(net.conv(y, 12, 4), tmp_path)
+        assert (count(steps, "group_norm"), count(steps, "permute_copy.out")) == (2, 2), seed
+
+
+def test_a_group_norm_stores_nothing_for_each_pixel(tmp_path):
+    net = Net(1, 1, 4, 200, 200)
+    grouped = net.add("Reshape", "x", net.constant(np.int64([0, 1, -1])))
+    y = net.add("InstanceNormalization", grouped, net.random(1), net.random(1))
+    net.check(net.add("Reshape", y, net.add("Shape", "x")), tmp_path)
+    assert (tmp_path / "model.pte").stat().st_size < 20_000
+
+
+@pytest.mark.parametrize("flags", [(), ("--backend=xnnpack",)], ids=["native", "xnnpack"])
+@pytest.mark.parametrize("fused", ["pooled_convolution", "pooled_depthwise"])
+def test_a_max_pool_joins_the_layer_before_it(fused, flags, tmp_path):
+    hits = 0
+    for seed in range(16):
+        net = Net(seed, 2, 3, 21, 30 + 23 * seed)
+        y, inputs, group = "x", 3, 1
+        if fused == "pooled_depthwise":
+            y, inputs, group = net.conv("x", 3, 20, net.pick([[1, 1], [2, 2]])), 20, 20
+        y = net.conv(y, inputs, 20, [3, 3], group, pads=[net.pick([0, 1])] * 4)
+        block = net.pick([[2, 2], [1, 4], [3, 3]])
+        strides = net.pick([block] * 3 + [[1, 2]])
+        y = net.add("MaxPool", net.add("Relu", y), kernel_shape=block, strides=strides)
+        is_fused = count(net.check(y, tmp_path, *flags), fused) == 1
+        assert is_fused == (strides == block), seed
+        hits += is_fused
+    assert 0 < hits < 16
