@@ -4,8 +4,8 @@ set(simd_sources
   simd/copy_rows.cc simd/depthwise_strip.cc simd/dot_block.cc simd/element_rows.cc
   simd/gemm_block.cc simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc
   simd/line_winograd.cc simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc
-  simd/rows.cc simd/small_matrix.cc simd/targets.cc simd/window_rows.cc simd/winograd_products.cc
-  simd/winograd_tiles.cc simd/axis_filter.cc)
+  simd/rows.cc simd/small_matrix.cc simd/spectrum.cc simd/targets.cc simd/window_rows.cc
+  simd/winograd_products.cc simd/winograd_tiles.cc simd/axis_filter.cc)
 pteron_library(kernels
   SOURCES
     ${simd_sources}
@@ -24,8 +24,8 @@ pteron_library(kernels
     native/integer_pool.cc native/integer_products.cc native/line_winograd.cc
     native/linear_attention.cc native/mask_steps.cc native/matmul.cc native/nearest.cc
     native/padded_band.cc native/pool.cc native/pooled_convolution.cc native/recurrent.cc
-    native/resize.cc native/rotary.cc native/score_edits.cc native/separable.cc native/unique.cc
-    native/winograd.cc native/window_blocks.cc native/write_cache.cc
+    native/resize.cc native/rotary.cc native/score_edits.cc native/separable.cc native/spectrum.cc
+    native/unique.cc native/winograd.cc native/window_blocks.cc native/write_cache.cc
   PUBLIC pteron_base pteron_threadpool
   PRIVATE hwy::hwy)
 if(PTERON_KERNELS)

@@ -116,6 +116,16 @@ PTERON_OPERATOR(AveragePool, "pteron::average_pool", Plain, Gives(Floats), (Floa
                 (Ints, kernel), (Ints, strides), (Ints, pads), (Ints, dilations),
                 (Bool, ceil_mode, false), (Bool, count_pads, false));
 
+// Signals
+
+// The one-sided Fourier transform of each frame of n samples along the last axis, times the window.
+// [..., samples] gives [..., frames, n + 2]: the real parts of the bins and then their imaginary
+// parts, or the two in turns.
+PTERON_OPERATOR(Spectrum, "pteron::spectrum", Plain, Gives(Floats), (Floats, input),
+                (Floats, window),  // [n]
+                (Floats, roots),   // [n, 2]: the parts of exp(-2 pi i k / n)
+                (Int, step), (Bool, interleaved));
+
 // Sampling
 
 // Along one dimension. The settings mean what ONNX's Resize means by them.

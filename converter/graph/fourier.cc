@@ -1,28 +1,19 @@
 #include "converter/graph/fourier.h"
 
-#include <complex>
 #include <numbers>
 
+#include "converter/graph/constant_parts.h"
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
+#include "kernels/simd/spectrum.h"
 
 namespace pteron::converter {
 namespace {
 
-// A transform is a product with its matrix, which at this length has 256 MiB.
+// At this length, the matrix of a transform has 256 MiB.
 constexpr int64_t kLongestTransform = 4096;
-
-// The points of the unit circle at each 1/count of a turn. Those on the axes are exact, so that a
-// bin that must be real is real.
-std::vector<std::complex<double>> RootsOfUnity(int64_t count) {
-  constexpr std::complex<double> kQuarters[] = {{1, 0}, {0, 1}, {-1, 0}, {0, -1}};
-  std::vector<std::complex<double>> roots;
-  for (int64_t i = 0; i < count; ++i) {
-    const double beyond = static_cast<double>(4 * i % count) / static_cast<double>(4 * count);
-    roots.push_back(kQuarters[4 * i / count] * std::polar(1.0, 2 * std::numbers::pi * beyond));
-  }
-  return roots;
-}
+// For a shorter one, the matrix is the faster way.
+constexpr int64_t kShortestSpectrum = 32;
 
 // Cuts [..., samples, 1 or 2] to `count` samples, or pads it with zeros.
 Value WithSamples(Value x, Expr count) {
@@ -31,9 +22,7 @@ Value WithSamples(Value x, Expr count) {
   return Pad(x, Dims(x.rank()), after, ScalarLike(x, 0));
 }
 
-}  // namespace
-
-Value FourierTransform(Value x, Expr size, bool one_sided, bool inverse) {
+Value TransformByMatrix(Value x, Expr size, bool one_sided, bool inverse) {
   if (!size.is_constant() || size.offset() > kLongestTransform || !x.dim(-1).is_constant())
     Refuse("the length of a transform must be fixed, and at most ", kLongestTransform);
   if (x.dtype() != DType::kFloat32) Refuse("a transform of ", x.dtype(), " is not supported");
@@ -61,6 +50,72 @@ Value FourierTransform(Value x, Expr size, bool one_sided, bool inverse) {
       Linear(View(WithSamples(x, inputs), Joined({batch, {inputs * parts}})),
              FloatTensor(x.graph(), {outputs * output_parts, inputs * parts}, matrix), {});
   return View(result, Joined({batch, {outputs, output_parts}}));
+}
+
+bool IsRealSignal(Value x) { return x.dtype() == DType::kFloat32 && x.dim(-1) == 1; }
+
+}  // namespace
+
+Value FourierTransform(Value x, Expr size, bool one_sided, bool inverse) {
+  if (!one_sided || inverse || !IsRealSignal(x) || !SuitsSpectrum(size))
+    return TransformByMatrix(x, size, one_sided, inverse);
+  return Squeeze(ShortTimeTransform(WithSamples(x, size), {}, size, size, true), {-3});
+}
+
+Value ShortTimeTransform(Value x, Value window, Expr length, Expr step, bool one_sided) {
+  if (!one_sided || !IsRealSignal(x) || !SuitsSpectrum(length)) {
+    const Value frames = Frames(x, x.rank() - 2, length, step);
+    return TransformByMatrix(window ? frames * Unsqueeze(window, {1}) : frames, length, one_sided,
+                             false);
+  }
+  if (!window) window = Expand(ScalarLike(x, 1), {length});
+  const Value roots = SpectrumRoots(x.graph(), Fixed(length));
+  const Value bins = SpectrumOf({Squeeze(x, {-1}), window, roots, step, true});
+  return View(bins, Joined({Part(bins.dims(), 0, bins.rank() - 1), {FloorDiv(length, 2) + 1, 2}}));
+}
+
+bool SuitsSpectrum(Expr length) {
+  return length.is_constant() && length.offset() >= kShortestSpectrum &&
+         length.offset() <= kLongestTransform && kernels::simd::IsFastLength(length.offset());
+}
+
+Value SpectrumRoots(Graph& graph, int64_t length) {
+  std::vector<float> parts;
+  for (const std::complex<double> root : RootsOfUnity(length))
+    parts.insert(parts.end(), {static_cast<float>(root.real()), static_cast<float>(-root.imag())});
+  return FloatTensor(graph, {length, 2}, parts);
+}
+
+Value SpectrumOf(const Args<native::Spectrum>& args) {
+  const Expr length = args.window.dim(0);
+  Dims dims = args.input.dims();
+  dims.back() = FloorDiv(dims.back() - length, args.step) + 1;
+  dims.push_back(length + 2);
+  return Emit(native::kSpectrum, args, {DType::kFloat32, dims});
+}
+
+Value SpectrumByMatrix(const Args<native::Spectrum>& spectrum) {
+  const Value signal = spectrum.input;
+  const Expr length = spectrum.window.dim(0);
+  Value frames = signal.dim(-1) == length
+                     ? Unsqueeze(signal, {-2})
+                     : Frames(signal, signal.rank() - 1, length, spectrum.step);
+  const bool is_flat = spectrum.window.is_constant() &&
+                       AllOf(*spectrum.window->constant, [](float x) { return x == 1; });
+  if (!is_flat) frames = frames * spectrum.window;
+  const Value bins = TransformByMatrix(Unsqueeze(frames, {-1}), length, true, false);
+  return View(spectrum.interleaved ? bins : Transpose(bins),
+              Joined({Part(bins.dims(), 0, bins.rank() - 2), {length + 2}}));
+}
+
+std::vector<std::complex<double>> RootsOfUnity(int64_t count) {
+  constexpr std::complex<double> kQuarters[] = {{1, 0}, {0, 1}, {-1, 0}, {0, -1}};
+  std::vector<std::complex<double>> roots;
+  for (int64_t i = 0; i < count; ++i) {
+    const double beyond = static_cast<double>(4 * i % count) / static_cast<double>(4 * count);
+    roots.push_back(kQuarters[4 * i / count] * std::polar(1.0, 2 * std::numbers::pi * beyond));
+  }
+  return roots;
 }
 
 Value Frames(Value x, int64_t axis, Expr length, Expr step) {

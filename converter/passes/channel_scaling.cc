@@ -32,11 +32,7 @@ ChannelScaling ScalingOf(Value value) {
 
 bool IsTame(Value constant) {
   constexpr float kLargest = 0x1p16F;
-  bool is_tame = true;
-  ForEachPiece(*constant->constant, [&](std::span<const float> piece) {
-    is_tame &= std::ranges::all_of(piece, [](float x) { return std::fabs(x) <= kLargest; });
-  });
-  return is_tame;
+  return AllOf(*constant->constant, [](float x) { return std::fabs(x) <= kLargest; });
 }
 
 }  // namespace pteron::converter

@@ -16,6 +16,7 @@ std::span<const Pass> StandardPasses() {
       {"normalize channels last", NormalizeChannelsLast, true},
       {"absorb into attention", AbsorbIntoAttention, true},
       {"choose products", ChooseProducts},
+      {"find spectra", FindSpectra, true},
       {"fuse padding", FusePadding},
       {"restore input scales", RestoreInputScales},
       {"fuse epilogues", FuseEpilogues},

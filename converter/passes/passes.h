@@ -30,6 +30,8 @@ void SinkPermutations(Graph& graph);
 void NormalizeChannelsLast(Graph& graph);
 // Turns products with constant matrices into linear layers, and absorbs transposed operands.
 void ChooseProducts(Graph& graph);
+// Turns a layer whose weights are those of a Fourier transform into a fast one.
+void FindSpectra(Graph& graph);
 // Moves zero padding into the convolution that follows it.
 void FusePadding(Graph& graph);
 // Moves the scale of a dynamically quantised input, which ONNX applies to the result of an integer

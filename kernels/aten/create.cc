@@ -35,8 +35,26 @@ absl::Status Arange(Call& call, double start, double end, double step) {
   const double count = std::ceil((end - start) / step);
   PTERON_REQUIRE(count >= 0 && count <= kMaxTensorBytes, "cannot count to ", count);
   if (call.planning()) return call.Declare(out.dtype, {static_cast<int64_t>(count)});
-  for (int64_t i = 0; i < out.shape[0]; ++i)
-    StoreAs(out.dtype, out.data, i, start + static_cast<double>(i) * step);
+  const auto is_whole = [](double x) { return std::fabs(x) < 0x1p52 && x == std::trunc(x); };
+  const bool in_integers =
+      out.dtype == DType::kInt64 && is_whole(start) && is_whole(end) && is_whole(step);
+  call.ForRanges(out.shape[0], 2, [&](int64_t begin, int64_t stop, int) {
+    if (in_integers) {
+      auto* const numbers = out.as<int64_t>();
+      const auto origin = static_cast<int64_t>(start);
+      const auto stride = static_cast<int64_t>(step);
+      for (int64_t i = begin; i < stop; ++i) numbers[i] = origin + i * stride;
+      return;
+    }
+    constexpr int kAtOnce = 256;
+    double values[kAtOnce];
+    for (int64_t first = begin; first < stop; first += kAtOnce) {
+      const auto origin = static_cast<double>(first);
+      for (int i = 0; i < kAtOnce; ++i) values[i] = start + (origin + i) * step;
+      CastElements(DType::kFloat64, values, out.dtype, out.at(first),
+                   std::min<int64_t>(kAtOnce, stop - first));
+    }
+  });
   return absl::OkStatus();
 }
 

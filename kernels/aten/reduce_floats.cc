@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/core/transpose.h"
+#include "kernels/simd/elements.h"
 
 namespace pteron::kernels {
 namespace {
@@ -77,6 +78,24 @@ void ReduceWholeRows(const FloatReduction& r, const Call& call, const float* in,
   });
 }
 
+// As for the parts of complex numbers. A sum of two is rounded once in either precision.
+void AddPairs(const FloatReduction& r, const Call& call, const float* in, float* out) {
+  constexpr int64_t kRows = 512;
+  call.ForRanges(r.outer, 2 * r.inner, [&](int64_t begin, int64_t end, int) {
+    alignas(64) float parts[2 * kRows];
+    for (int64_t first = begin, count = 0; first < end; first += count) {
+      count = r.inner == 1 ? std::min(kRows, end - first) : 1;
+      const float* pairs = in + first * 2 * r.inner;
+      if (r.inner == 1) {
+        Transpose32(pairs, 2, count, 2, parts, count);
+        pairs = parts;
+      }
+      simd::Binary(simd::ElementOp::kAdd, pairs, pairs + count * r.inner, out + first * r.inner,
+                   count * r.inner);
+    }
+  });
+}
+
 }  // namespace
 
 ScratchSize FloatReduction::scratch() const {
@@ -86,6 +105,7 @@ ScratchSize FloatReduction::scratch() const {
 
 void FloatReduction::Run(const Call& call, const float* in, float* out) const {
   const int64_t parts = PartsOf(*this);
+  if (size == 2 && reducer == Reducer::kSum && !averages) return AddPairs(*this, call, in, out);
   if (inner == 1 && parts == 1) return ReduceWholeRows(*this, call, in, out);
   const int64_t chunks = CeilDiv(inner, kColumnsAtOnce);
   auto* const partials = call.shared_scratch<double>();

@@ -32,6 +32,7 @@ constexpr std::array kLists = {
     ResizeKernels,
     RotaryKernels,
     SelectKernels,
+    SpectrumKernels,
     UnaryKernels,
     DepthwiseKernels,
     SeparableKernels,

@@ -80,6 +80,7 @@ KernelList ReduceKernels();
 KernelList ResizeKernels();
 KernelList RotaryKernels();
 KernelList SelectKernels();
+KernelList SpectrumKernels();
 KernelList SeparableKernels();
 KernelList StatisticsKernels();
 KernelList UnaryKernels();

@@ -387,12 +387,14 @@ def test_sizes_may_depend_on_data(form, tmp_path):
     check(function, [[torch.randn(5, 3)], [-torch.rand(5, 3)]], tmp_path, form=form)
 
 
-def test_a_model_with_a_spectrogram_converts(tmp_path):
+@pytest.mark.parametrize(("size", "normalized"), [(16, False), (48, False), (64, True)])
+def test_a_model_with_a_spectrogram_converts(size, normalized, tmp_path):
     def function(wave):
-        window = torch.hann_window(16)
-        bins = torch.stft(wave, 16, 4, window=window, return_complex=True)
+        settings = {"window": torch.hann_window(size), "normalized": normalized}
+        bins = torch.stft(wave, size, 4, return_complex=True, **settings)
         louder = bins[:, :, :] * torch.polar(bins.abs(), torch.tensor(0.5))
-        return bins.abs() ** 2, torch.istft(louder, 16, 4, window=window)
+        whole = torch.fft.rfft(wave.T, 2 * size, dim=0).abs()
+        return bins.abs() ** 2, torch.istft(louder, size, 4, **settings), whole
 
     check(function, [[torch.randn(2, 64)]], tmp_path)
 

@@ -11,6 +11,7 @@
 #include "converter/backends/stock/xnnpack_nodes.h"
 #include "converter/core/error.h"
 #include "converter/graph/emit.h"
+#include "converter/graph/fourier.h"
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
 #include "converter/passes/passes.h"
@@ -214,6 +215,7 @@ Value Simplify(const Node& node, bool for_xnnpack) {
   if (const auto args = Match(node, native::kMatmul)) return MatrixProduct(*args, for_xnnpack);
   if (const Value spelled_out = DecomposeAttention(node)) return spelled_out;
   if (const auto args = Match(node, native::kLayerNorm)) return LayerNormalization(*args);
+  if (const auto args = Match(node, native::kSpectrum)) return SpectrumByMatrix(*args);
   if (const auto args = Match(node, native::kResize)) return DecomposeResize(*args);
   if (const auto args = Match(node, native::kFlatIndex)) return FlatPositions(*args);
   if (const auto args = Match(node, native::kFromIntegers)) return FromSizes(*args);

@@ -53,9 +53,8 @@ Results Stft(const Context& c) {
   const Value signal = c[0].rank() == 2 ? Unsqueeze(c[0], {2}) : c[0];
   const Expr step = ReadScalar(c[1], {1, kLargestDim});
   const Expr length = c.Setting(2) ? c[2].dim(0) : Expr(c.FixedScalar(3));
-  const Value frames = Frames(signal, 1, length, step);
-  return FourierTransform(c.Setting(2) ? frames * Unsqueeze(c[2], {1}) : frames, length,
-                          c.Flag("onesided", true), false);
+  return ShortTimeTransform(signal, c.Setting(2) ? c[2] : Value(), length, step,
+                            c.Flag("onesided", true));
 }
 
 Results Hamming(const Context& c) {

@@ -137,12 +137,12 @@ Results Stft(const Call& c) {
     x = border == 3 ? Pad(x, pads, pads, ScalarLike(x, 0))
                     : PadFromSelf(x, x.Axis(-1), half, half, static_cast<Border>(border));
   }
-  const Value frames =
-      Frames(x, -1, frame, c.Int("hop_length", FloorDiv(frame, 4))) * WindowOf(c, frame);
-  const Value bins =
-      MoveAxis(Transformed(Unsqueeze(frames, {-1}), -1, frame, c.Flag("onesided", true), false,
-                           c.Flag("normalized") ? 0.5 : 0),
-               -2, -3);
+  const Value window = WindowOf(c, frame);
+  Value bins =
+      ShortTimeTransform(Unsqueeze(x, {-1}), window, frame, c.Int("hop_length", FloorDiv(frame, 4)),
+                         c.Flag("onesided", true));
+  if (c.Flag("normalized")) bins = bins / std::sqrt(static_cast<double>(Fixed(frame)));
+  bins = MoveAxis(bins, -2, -3);
   return IsComplex(c.declared().dtype) ? Apart(bins) : Values{bins};
 }
 

@@ -1,0 +1,33 @@
+// Fast Fourier transforms of real frames, with a frame in each lane.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+namespace pteron::kernels::simd {
+
+// Whether it is even, and has no prime factor above 5.
+constexpr bool IsFastLength(int64_t length) {
+  if (length <= 0 || length % 2 != 0) return false;
+  for (const int64_t factor : {2, 3, 5}) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
+inline constexpr int64_t kMostFramesAtOnce = 16;
+int64_t FramesAtOnce();
+
+// As native::Spectrum has them.
+struct FrameTransform {
+  int64_t length = 0;
+  const float* window = nullptr;
+  const float* roots = nullptr;
+  bool interleaved = false;
+};
+
+// Each array is [length + 2, FramesAtOnce()], and `frames` starts with the samples. Spoils both,
+// and returns the one that has the bins.
+const float* TransformFrames(const FrameTransform& transform, float* frames, float* spare);
+
+}  // namespace pteron::kernels::simd
