@@ -82,6 +82,12 @@ CALLS = [
     "Conv<group=8, pads=[1,1,1,1]>(f[1,64,32,32], Wf[64,8,3,3])",
     "Conv(f[1,64,1000], Wf[64,64,7])",
     "ConvTranspose<strides=[2,2]>(f[1,32,32,32], Wf[32,16,4,4])",
+    "Conv<group=64>(f[1,64,64,64], Wf[64,1,11,1])",
+    "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(f[1,1,256,256])",
+    "GridSample(f[1,3,64,64], f[1,64,64,2])",
+    'ScatterND<reduction="add">(f[65536], l[16384,1], f[16384])',
+    "DFT<onesided=1>(f[100,512,1])",
+    "DFT<inverse=1>(f[100,512,2])",
     "LSTM<hidden_size=64>(f[50,1,64], Wf[1,256,64], Wf[1,256,64])",
     "GRU<hidden_size=64, linear_before_reset=1>(f[50,1,64], Wf[1,192,64], Wf[1,192,64])",
 ]

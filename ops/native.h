@@ -126,6 +126,12 @@ PTERON_OPERATOR(Spectrum, "pteron::spectrum", Plain, Gives(Floats), (Floats, inp
                 (Floats, roots),   // [n, 2]: the parts of exp(-2 pi i k / n)
                 (Int, step), (Bool, interleaved));
 
+// The transform of n complex points, from [..., n, 2] to the same. An inverse divides by n. With
+// `to_real` it takes the n / 2 + 1 bins of a real signal, and gives that as [..., n, 1].
+PTERON_OPERATOR(ComplexTransform, "pteron::complex_transform", Plain, Gives(Floats),
+                (Floats, input), (Floats, roots),  // as above, for 2 n
+                (Bool, inverse), (Bool, to_real));
+
 // Sampling
 
 // Along one dimension. The settings mean what ONNX's Resize means by them.

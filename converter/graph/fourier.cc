@@ -52,26 +52,42 @@ Value TransformByMatrix(Value x, Expr size, bool one_sided, bool inverse) {
   return View(result, Joined({batch, {outputs, output_parts}}));
 }
 
-bool IsRealSignal(Value x) { return x.dtype() == DType::kFloat32 && x.dim(-1) == 1; }
+// All the bins of a real signal, from those up to the middle one. Zeros stay positive.
+Value WithMirrorImage(Value bins) {
+  const Value rest = Flip(Slice(bins, -2, 1, bins.dim(-2) - 1), -2);
+  return Concat({bins, rest * FloatTensor(bins.graph(), {2}, {1, -1}) +
+                           FloatTensor(bins.graph(), {2}, {0, 0})},
+                -2);
+}
 
 }  // namespace
 
 Value FourierTransform(Value x, Expr size, bool one_sided, bool inverse) {
-  if (!one_sided || inverse || !IsRealSignal(x) || !SuitsSpectrum(size))
-    return TransformByMatrix(x, size, one_sided, inverse);
-  return Squeeze(ShortTimeTransform(WithSamples(x, size), {}, size, size, true), {-3});
+  if (x.dtype() == DType::kFloat32 && SuitsSpectrum(size)) {
+    if (x.dim(-1) == 1 && !inverse)
+      return Squeeze(ShortTimeTransform(WithSamples(x, size), {}, size, size, one_sided), {-3});
+    if (x.dim(-1) == 2 && (inverse || !one_sided)) {
+      const Value input = WithSamples(x, one_sided ? FloorDiv(size, 2) + 1 : size);
+      const Value roots = SpectrumRoots(x.graph(), 2 * Fixed(size));
+      return Emit(
+          native::kComplexTransform, {input, roots, inverse, one_sided},
+          {DType::kFloat32, Joined({Part(x.dims(), 0, x.rank() - 2), {size, one_sided ? 1 : 2}})});
+    }
+  }
+  return TransformByMatrix(x, size, one_sided, inverse);
 }
 
 Value ShortTimeTransform(Value x, Value window, Expr length, Expr step, bool one_sided) {
-  if (!one_sided || !IsRealSignal(x) || !SuitsSpectrum(length)) {
+  if (x.dtype() != DType::kFloat32 || x.dim(-1) != 1 || !SuitsSpectrum(length)) {
     const Value frames = Frames(x, x.rank() - 2, length, step);
-    return TransformByMatrix(window ? frames * Unsqueeze(window, {1}) : frames, length, one_sided,
-                             false);
+    return FourierTransform(window ? frames * Unsqueeze(window, {1}) : frames, length, one_sided,
+                            false);
   }
   if (!window) window = Expand(ScalarLike(x, 1), {length});
   const Value roots = SpectrumRoots(x.graph(), Fixed(length));
-  const Value bins = SpectrumOf({Squeeze(x, {-1}), window, roots, step, true});
-  return View(bins, Joined({Part(bins.dims(), 0, bins.rank() - 1), {FloorDiv(length, 2) + 1, 2}}));
+  Value bins = SpectrumOf({Squeeze(x, {-1}), window, roots, step, true});
+  bins = View(bins, Joined({Part(bins.dims(), 0, bins.rank() - 1), {FloorDiv(length, 2) + 1, 2}}));
+  return one_sided ? bins : WithMirrorImage(bins);
 }
 
 bool SuitsSpectrum(Expr length) {
@@ -106,6 +122,11 @@ Value SpectrumByMatrix(const Args<native::Spectrum>& spectrum) {
   const Value bins = TransformByMatrix(Unsqueeze(frames, {-1}), length, true, false);
   return View(spectrum.interleaved ? bins : Transpose(bins),
               Joined({Part(bins.dims(), 0, bins.rank() - 2), {length + 2}}));
+}
+
+Value ComplexTransformByMatrix(const Args<native::ComplexTransform>& transform) {
+  return TransformByMatrix(transform.input, FloorDiv(transform.roots.dim(0), 2), transform.to_real,
+                           transform.inverse);
 }
 
 std::vector<std::complex<double>> RootsOfUnity(int64_t count) {

@@ -20,8 +20,9 @@ Value ShortTimeTransform(Value x, Value window, Expr length, Expr step, bool one
 bool SuitsSpectrum(Expr length);
 Value SpectrumRoots(Graph& graph, int64_t length);
 Value SpectrumOf(const Args<native::Spectrum>& args);
-// For backends without that operator.
+// For backends without the fast operators.
 Value SpectrumByMatrix(const Args<native::Spectrum>& spectrum);
+Value ComplexTransformByMatrix(const Args<native::ComplexTransform>& transform);
 
 // The points of the unit circle at each 1/count of a turn. Those on the axes are exact, so that a
 // bin that must be real is real.

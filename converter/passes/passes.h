@@ -72,7 +72,7 @@ void FuseBlockRounding(Graph& graph);
 // Joins a depthwise convolution of large images with the pointwise ones around it, or a max pool;
 // and a first layer with its max pool.
 void FuseSeparableConvolutions(Graph& graph);
-// Turns a pool with large windows that overlap into one for each axis.
+// Turns a pool with large windows that overlap, or of one channel, into one for each axis.
 void SplitPools(Graph& graph);
 // Joins elementwise operators into one pass over memory.
 void FuseChains(Graph& graph);

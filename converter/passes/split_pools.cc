@@ -1,6 +1,8 @@
 // The largest or the mean of a rectangle is that of its columns. Where neighbouring windows
 // overlap, they share those, so a pool of 9 by 9 takes 18 steps for each pixel and not 81.
+// An image of one channel would use one lane, so its other axis stands in for the channels.
 #include "converter/graph/emit.h"
+#include "converter/graph/shape_ops.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -9,6 +11,7 @@ namespace {
 
 // Writing the result of the first pool, and reading it again, costs about this many taps.
 constexpr double kTapsOfOnePool = 6;
+constexpr int64_t kFewestLanes = 16;
 
 template <typename S>
 Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
@@ -18,6 +21,17 @@ Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
   return pool;
 }
 
+// Of [images, positions, lanes], along the positions.
+template <typename S>
+Value PoolLines(Value x, Args<S> pool, size_t axis, Expr size, const ops::Operator<S>& op) {
+  pool.input = x;
+  pool.kernel = {pool.kernel[axis]};
+  pool.strides = {pool.strides[axis]};
+  pool.dilations = {pool.dilations[axis]};
+  pool.pads = {pool.pads[axis], pool.pads[2 + axis]};
+  return Emit(op, pool, {DType::kFloat32, {x.dim(0), size, x.dim(2)}});
+}
+
 template <typename S>
 Value Split(const Node& node, const ops::Operator<S>& op) {
   const auto pool = Match(node, op);
@@ -25,6 +39,11 @@ Value Split(const Node& node, const ops::Operator<S>& op) {
   const std::optional<Ints> strides = pool ? AsInts(pool->strides) : std::nullopt;
   if (!kernel || !strides || kernel->size() != 2) return {};
   const Value result = node.outputs[0];
+  if (result.dim(3) == 1 &&
+      std::min(result.dim(1).range().max, result.dim(2).range().max) >= kFewestLanes) {
+    const Value lower = PoolLines<S>(Squeeze(pool->input, {3}), *pool, 0, result.dim(1), op);
+    return Unsqueeze(Transpose(PoolLines<S>(Transpose(lower), *pool, 1, result.dim(2), op)), {3});
+  }
   const auto height = static_cast<double>(kernel->front());
   const auto width = static_cast<double>(kernel->back());
   const double apart = height * static_cast<double>(strides->back()) + width + kTapsOfOnePool;

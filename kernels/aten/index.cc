@@ -149,6 +149,13 @@ void CombineScattered(std::string_view reduction, DType dtype, std::byte* target
   }
 }
 
+// Overlapping frames are added up this way.
+void AddScatteredFloats(std::string_view /*reduction*/, DType /*dtype*/, std::byte* target,
+                        const std::byte* source, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    reinterpret_cast<float*>(target)[i] += reinterpret_cast<const float*>(source)[i];
+}
+
 absl::Status Scatter(Call& call, const Args<native::Scatter>& args) {
   const Tensor& x = args.input;
   const Tensor& indices = args.indices;
@@ -176,6 +183,7 @@ absl::Status Scatter(Call& call, const Args<native::Scatter>& args) {
   auto* combine =
       x.dtype == DType::kUInt64 ? CombineScattered<uint64_t> : CombineScattered<int64_t>;
   if (IsFloating(x.dtype)) combine = CombineScattered<double>;
+  if (x.dtype == DType::kFloat32 && reduction == "add") combine = AddScatteredFloats;
   ForEachPosition(walk, indices, to.inner, 0, indices.element_count(),
                   [&, targets = out.at(0), sources = updates.at(0)](int64_t i, int64_t position) {
                     std::byte* const target = targets + position * size;

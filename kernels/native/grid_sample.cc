@@ -34,11 +34,40 @@ struct Sampling {
     return std::clamp(x, 0.0F, size - 1);
   }
 
-  AxisTaps TapsAt(float coordinate, int64_t input) const {
-    const auto size = static_cast<float>(input);
+  float PositionOf(float coordinate, float size) const {
     float x = align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
     if (in_pixels) x = coordinate;
-    if (mode != Mode::kCubic) x = Fold(x, size);
+    return mode == Mode::kCubic ? x : Fold(x, size);
+  }
+
+  // The usual case: linear, and between four pixels of the image. False if it is not that.
+  bool BlendInside(const float* point, const float* image, const Shape& shape, float* out) const {
+    if (mode != Mode::kLinear || shape.rank() != 4) return false;
+    const auto height = static_cast<float>(shape[1]);
+    const auto width = static_cast<float>(shape[2]);
+    const float x = PositionOf(point[0], width);
+    const float y = PositionOf(point[1], height);
+    if (!(x >= 0 && x < width - 1 && y >= 0 && y < height - 1)) return false;
+    const auto column = static_cast<int64_t>(x);
+    const auto line = static_cast<int64_t>(y);
+    if (column + 1 >= shape[2] || line + 1 >= shape[1]) return false;  // a huge size is rounded
+    const float right = x - static_cast<float>(column);
+    const float down = y - static_cast<float>(line);
+    const int64_t channels = shape[3];
+    const float* const upper = image + (line * shape[2] + column) * channels;
+    const float* const lower = upper + shape[2] * channels;
+    const float weights[] = {(1 - down) * (1 - right), (1 - down) * right, down * (1 - right),
+                             down * right};
+    for (int64_t c = 0; c < channels; ++c) {
+      out[c] = weights[0] * upper[c] + weights[1] * upper[channels + c] + weights[2] * lower[c] +
+               weights[3] * lower[channels + c];
+    }
+    return true;
+  }
+
+  AxisTaps TapsAt(float coordinate, int64_t input) const {
+    const auto size = static_cast<float>(input);
+    const float x = PositionOf(coordinate, size);
     AxisTaps taps;
     const auto add = [&](float position, float weight) {
       position = Fold(position, size);
@@ -92,15 +121,18 @@ absl::Status GridSample(Call& call, const Args<native::GridSample>& args, bool i
                           in_pixels};
   const int64_t positions = grid.Product(1, axes + 1);
   call.ForRanges(shape[0] * positions, 4 * shape.back() + 64, [&](int64_t begin, int64_t end, int) {
+    const int64_t image_floats = shape.Product(1, shape.rank());
     for (int64_t i = begin; i < end; ++i) {
+      float* const out = call.output().as<float>() + i * shape.back();
+      const float* const image = args.input.as<float>() + i / positions * image_floats;
+      if (sampling.BlendInside(args.grid.as<float>() + i * axes, image, shape, out)) continue;
       AxisTaps taps[kMostAxes];
       for (int axis = 0; axis < axes; ++axis) {
         taps[axis] =
             sampling.TapsAt(args.grid.as<float>()[(i + 1) * axes - 1 - axis], shape[axis + 1]);
       }
-      float* const out = call.output().as<float>() + i * shape.back();
       std::fill_n(out, shape.back(), 0.0F);
-      Accumulate(taps, shape, 0, args.input.as<float>(), i / positions, 1, out);
+      Accumulate(taps, shape, 0, image, 0, 1, out);
     }
   });
   return absl::OkStatus();

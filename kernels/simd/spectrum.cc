@@ -109,8 +109,9 @@ HWY_NOINLINE int64_t Pass(const float* in, int64_t points, int64_t stride, const
 
 HWY_INLINE void PartSamples(const FrameTransform& transform, const float* in, float* out) {
   const int64_t points = transform.length / 2;
-  const int64_t step = transform.interleaved ? 2 * kLanes : kLanes;
-  float* const imaginary = out + (transform.interleaved ? 1 : points + 1) * kLanes;
+  const bool interleaved = transform.result == FrameTransform::Result::kInterleaved;
+  const int64_t step = interleaved ? 2 * kLanes : kLanes;
+  float* const imaginary = out + (interleaved ? 1 : points + 1) * kLanes;
   const auto store = [&](int64_t bin, Point x) PTERON_INLINED {
     hn::StoreU(x.real, kFloats, out + bin * step);
     hn::StoreU(x.imaginary, kFloats, imaginary + bin * step);
@@ -144,8 +145,15 @@ const float* TransformLanes(const FrameTransform& transform, float* frames, floa
         rest % 4 == 0 ? Pass<4> : (rest % 2 == 0 ? Pass<2> : (rest % 3 == 0 ? Pass<3> : Pass<5>));
     stride = pass(frames, points, stride, transform.roots, spare);
   }
-  PartSamples(transform, frames, spare);
-  return spare;
+  using enum FrameTransform::Result;
+  if (transform.result == kParts || transform.result == kInterleaved) {
+    PartSamples(transform, frames, spare);
+    return spare;
+  }
+  for (int64_t i = 0; transform.result == kConjugate && i < points; ++i)
+    hn::StoreU(hn::Sub(Splat(0), PointAt(frames, i).imaginary), kFloats,
+               frames + (2 * i + 1) * kLanes);
+  return frames;
 }
 
 int64_t LaneCount() { return kLanes; }

@@ -1,4 +1,4 @@
-// Fast Fourier transforms of real frames, with a frame in each lane.
+// Fast Fourier transforms of frames, with a frame in each lane.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +18,19 @@ constexpr bool IsFastLength(int64_t length) {
 inline constexpr int64_t kMostFramesAtOnce = 16;
 int64_t FramesAtOnce();
 
-// As native::Spectrum has them.
+// With a window and roots as native::Spectrum has them.
 struct FrameTransform {
+  enum class Result : uint8_t {
+    kParts,        // of a real frame's bins: the real ones, and then the imaginary
+    kInterleaved,  // the same in turns
+    kComplex,      // the frame too is complex numbers, with their parts in turns
+    kConjugate,    // of that
+  };
+
   int64_t length = 0;
   const float* window = nullptr;
   const float* roots = nullptr;
-  bool interleaved = false;
+  Result result = Result::kParts;
 };
 
 // Each array is [length + 2, FramesAtOnce()], and `frames` starts with the samples. Spoils both,

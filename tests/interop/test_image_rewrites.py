@@ -154,6 +154,19 @@ def test_narrow_groups(inputs, tmp_path):
         assert count(net.check(net.add("Relu", y), tmp_path), "depthwise_convolution") == inputs
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_pool_of_one_channel_goes_axis_by_axis(op, tmp_path):
+    for seed in range(12):
+        net = Net(seed, 2, 1, 40, 53)
+        window = {
+            "kernel_shape": net.pick([[3, 3], [9, 4], [2, 2]]),
+            "strides": net.pick([[1, 1], [2, 1], [2, 2]]),
+            "pads": net.pick([[0] * 4, [1, 0, 1, 1]]),
+            "ceil_mode": net.pick([0, 1]),
+        } | ({"count_include_pad": seed % 2} if op == "AveragePool" else {})
+        assert count(net.check(net.add(op, "x", **window), tmp_path), "max_pool", "average_pool") == 2
+
+
 def group_norm(net, x, channels, groups):
     def parameters(size):
         return net.random(size), net.random(size)

@@ -67,6 +67,23 @@ def test_dft(samples, tmp_path):
     assert_match(run(program, [x]), [np.float32(np.stack([bins.real, bins.imag], -1))])
 
 
+@pytest.mark.parametrize("backend", ["native", "portable"])
+@pytest.mark.parametrize("length", [32, 90, 400])
+@pytest.mark.parametrize("transform", ["real", "fft", "ifft", "irfft"])
+def test_other_transforms(transform, length, backend, tmp_path):
+    shape = [19, length // 2 + 1 if transform == "irfft" else length, 1 + (transform != "real")]
+    flags = f"inverse = {int(transform[0] == 'i')}, onesided = {int(transform == 'irfft')}"
+    model = parse_model(f"g (float{shape} x) => (float[19, ?, ?] y) {{ y = DFT <{flags}> (x) }}")
+    program, x = convert(model, tmp_path, f"--backend={backend}"), normal(*shape)
+    numbers = np.float64(x) @ np.array([1, 1j])[: shape[2]]
+    expected = getattr(np.fft, transform.replace("real", "fft"))(numbers)
+    (y,) = (run if backend == "native" else stock.run)(program, [x])
+    assert y.shape == (19, length, 1 + (transform != "irfft"))
+    error = np.abs(y @ np.array([1, 1j])[: y.shape[2]] - expected).max()
+    assert error < 2e-6 * np.abs(expected).max()
+    assert backend != "native" or program.stat().st_size < 20_000
+
+
 def waves(length, sign=-1):
     angles = 2 * np.pi * np.outer(np.arange(length // 2 + 1), np.arange(length)) / length
     return np.cos(angles) * hann(length), sign * np.sin(angles) * hann(length)

@@ -216,6 +216,8 @@ Value Simplify(const Node& node, bool for_xnnpack) {
   if (const Value spelled_out = DecomposeAttention(node)) return spelled_out;
   if (const auto args = Match(node, native::kLayerNorm)) return LayerNormalization(*args);
   if (const auto args = Match(node, native::kSpectrum)) return SpectrumByMatrix(*args);
+  if (const auto args = Match(node, native::kComplexTransform))
+    return ComplexTransformByMatrix(*args);
   if (const auto args = Match(node, native::kResize)) return DecomposeResize(*args);
   if (const auto args = Match(node, native::kFlatIndex)) return FlatPositions(*args);
   if (const auto args = Match(node, native::kFromIntegers)) return FromSizes(*args);
