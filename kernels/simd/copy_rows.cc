@@ -86,14 +86,14 @@ HWY_INLINE auto LoadQuarters(const uint32_t* source, int64_t stride) {
 }
 
 // A tile is kRows by 4. The loads exchange its squares, and shuffles transpose each of those.
-template <int64_t kRows>
+template <int64_t kRows, int64_t kStacked = 1>
 void TransposeTiles(const uint32_t* source, int64_t source_stride, int64_t rows, int64_t columns,
                     uint32_t* target, int64_t target_stride) {
   const hn::FixedTag<uint32_t, kRows> tag;
-  for (int64_t r = 0; r < rows; r += kRows) {
-    for (int64_t c = 0; c < columns; c += 4) {
-      const int64_t row = std::min(r, rows - kRows);
-      const int64_t column = std::min(c, columns - 4);
+  for (int64_t r = 0; r < rows; r += kStacked * kRows) {
+    for (int64_t tile = 0; tile < (columns + 3) / 4 * kStacked; ++tile) {
+      const int64_t row = std::min(r + (tile & (kStacked - 1)) * kRows, rows - kRows);
+      const int64_t column = std::min(tile / kStacked * 4, columns - 4);
       const auto load = [&](int64_t i) PTERON_INLINED {
         return LoadQuarters<kRows>(source + (row + i) * source_stride + column, 4 * source_stride);
       };
@@ -140,7 +140,11 @@ bool TransposeBlock(const void* source, int64_t source_stride, int64_t rows, int
                     void* target, int64_t target_stride) {
   const auto* const from = static_cast<const uint32_t*>(source);
   auto* const to = static_cast<uint32_t*>(target);
-  if (rows >= 8 && columns >= 4) {
+  // Target lines that compete for a few sets of the cache must be filled at one visit.
+  if (kLanes == 8 && rows >= 16 && columns >= 4 && target_stride % 512 == 0 &&
+      source_stride % 512 != 0) {
+    TransposeTiles<8, 2>(from, source_stride, rows, columns, to, target_stride);
+  } else if (rows >= 8 && columns >= 4) {
     (rows >= kLanes ? TransposeTiles<kLanes> : TransposeTiles<8>)(from, source_stride, rows,
                                                                   columns, to, target_stride);
   } else if (rows >= 2 && rows <= 4 && target_stride == rows && columns >= kLanes) {

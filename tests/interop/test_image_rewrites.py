@@ -164,7 +164,9 @@ def test_a_pool_of_one_channel_goes_axis_by_axis(op, tmp_path):
             "pads": net.pick([[0] * 4, [1, 0, 1, 1]]),
             "ceil_mode": net.pick([0, 1]),
         } | ({"count_include_pad": seed % 2} if op == "AveragePool" else {})
-        assert count(net.check(net.add(op, "x", **window), tmp_path), "max_pool", "average_pool") == 2
+        assert (
+            count(net.check(net.add(op, "x", **window), tmp_path), "max_pool", "average_pool") == 2
+        )
 
 
 def group_norm(net, x, channels, groups):

@@ -26,7 +26,13 @@ from harness import (
 # The relative error of one product of normal weights, with some room, and a weight's bytes.
 FORMATS = {"fp16": (4e-4, 2), "bf16": (3e-3, 2), "int8": (0.012, 1.1), "int4": (0.08, 0.64)}
 INTEGER_PRODUCTS = {"integer_linear", "integer_convolution", "integer_depthwise"}
-FLOAT_PRODUCTS = {"linear", "convolution", "depthwise_convolution", "separable_convolution", "pooled_convolution"}
+FLOAT_PRODUCTS = {
+    "linear",
+    "convolution",
+    "depthwise_convolution",
+    "separable_convolution",
+    "pooled_convolution",
+}
 
 
 def error_of(actual, expected):

@@ -29,6 +29,19 @@ TEST(Transpose32, MovesEachElementAndTouchesNoOther) {
   CheckEachPair<uint32_t>(Transpose32, {1, 2, 3, 4, 5, 6, 7, 8, 9}, 0x7F800001U);
 }
 
+TEST(Transpose32, TargetRowsThatShareTheirSetsOfTheCache) {
+  constexpr int64_t kStride = 512;
+  for (const auto& [rows, columns] : {std::pair(16, 4), {19, 7}, {45, 21}}) {
+    std::vector<uint32_t> source(int64_t{rows} * columns);
+    std::vector<uint32_t> expected(columns * kStride);
+    for (int i = 0; i < rows * columns; ++i)
+      expected[i % columns * kStride + i / columns] = source[i] = i + 1;
+    std::vector<uint32_t> target(expected.size());
+    Transpose32(source.data(), columns, rows, columns, target.data(), kStride);
+    EXPECT_TRUE(target == expected) << rows;
+  }
+}
+
 TEST(Transpose8, MovesEachElementAndTouchesNoOther) {
   CheckEachPair<uint8_t>(Transpose8, {1, 2, 3, 4, 5, 16, 31, 32, 71}, 1);
 }
