@@ -1,4 +1,4 @@
-"""Fast Fourier transforms of frames, however a model writes them, against NumPy and ONNX Runtime."""
+"""Fast Fourier transforms, however a model writes them, against NumPy and ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -58,7 +58,7 @@ def test_stock_backends_multiply_by_the_matrix(backend, tmp_path):
 @pytest.mark.parametrize("samples", [40, 64, 70])
 def test_dft(samples, tmp_path):
     model = parse_model(
-        f"g (float[19, {samples}, 1] x) => (float[19, 33, 2] y) {{ y = DFT <onesided = 1> (x, n) }}",
+        f"g (float[19, {samples}, 1] x) => (float[?, ?, 2] y) {{ y = DFT <onesided = 1> (x, n) }}",
         n=np.int64(64),
     )
     program, x = convert(model, tmp_path), normal(19, samples, 1)
