@@ -23,30 +23,41 @@ bool IsFoldable(const Args<S>& call) {
          AsInts(Joined({call.kernel, call.strides, call.pads, call.dilations}));
 }
 
-// The weights of `small` for the window of `large`, if that has all its taps.
+// `whole`, with `part` added to its box from `start` on. No step is larger than `whole`, so each
+// folds.
+Value WithPartAdded(Value whole, Value part, const Ints& start, int axis = 0) {
+  if (axis == whole.rank()) return whole + part;
+  const Expr end = part.dim(axis) + start[axis];
+  Values pieces = {WithPartAdded(Slice(whole, axis, start[axis], end), part, start, axis + 1)};
+  if (start[axis] > 0) pieces.insert(pieces.begin(), Slice(whole, axis, 0, start[axis]));
+  if (end != whole.dim(axis)) pieces.push_back(Slice(whole, axis, end, whole.dim(axis)));
+  return Concat(pieces, axis);
+}
+
+// The weights of both, if the window of `large` has all the taps of `small`.
 template <typename S>
-Value Spread(const Args<S>& small, const Args<S>& large) {
+Value SummedWeights(const Args<S>& small, const Args<S>& large) {
   const Dims& dims = small.weights.dims();
   const Dims outer = kIsDepthwise<S> ? Dims() : Part(dims, 0, 2);
   if (small.strides != large.strides || (!kIsDepthwise<S> && dims[0] != large.weights.dim(0)))
     return {};
-  Dims before(outer.size(), 0);
-  Dims after = before;
+  Ints start(outer.size(), 0);
   for (size_t i = 0; i < small.kernel.size(); ++i) {
     const int64_t dilation = Fixed(large.dilations[i]);
     const int64_t offset = Fixed(large.pads[i] - small.pads[i]);
-    const int64_t rest = Fixed(large.kernel[i] - small.kernel[i]) - offset / dilation;
-    if (offset < 0 || offset % dilation != 0 || rest < 0 ||
+    if (offset < 0 || offset % dilation != 0 ||
+        offset / dilation > Fixed(large.kernel[i] - small.kernel[i]) ||
         (small.kernel[i] != 1 && small.dilations[i] != dilation))
       return {};
-    before.emplace_back(offset / dilation);
-    after.emplace_back(rest);
+    start.push_back(offset / dilation);
   }
+  start.push_back(0);
   const Expr inner = FloorDiv(small.weights.element_count(),
                               shape::ProductOf(outer) * shape::ProductOf(small.kernel));
-  const Value taps = View(small.weights, Joined({outer, small.kernel, {inner}}));
-  return View(Pad(taps, Joined({before, {0}}), Joined({after, {0}}), ScalarLike(taps, 0)),
-              large.weights.dims());
+  const auto by_taps = [&](const Args<S>& call) {
+    return View(call.weights, Joined({outer, call.kernel, {inner}}));
+  };
+  return View(WithPartAdded(by_taps(large), by_taps(small), start), large.weights.dims());
 }
 
 // `value` as a convolution with one tap, if it is the input of `like` times and plus a vector.
@@ -65,6 +76,7 @@ std::optional<Args<S>> AsScaling(Value value, const Args<S>& like) {
     weights = Where(Equal(View(index, {size, 1}), index),
                     View(weights, {like.weights.dim(0), size, 1}), ScalarLike(value, 0));
   }
+  if (!weights.is_constant()) return std::nullopt;  // too large to be folded
   const Dims ones(like.kernel.size(), 1);
   return Args<S>{.input = source,
                  .weights = weights,
@@ -89,9 +101,8 @@ bool TakeResidual(Args<S>& sum, const ops::Operator<S>& op) {
       Fixed(shape::ProductOf(branch->kernel)) > Fixed(shape::ProductOf(sum.kernel));
   Args<S> large = is_larger ? *branch : sum;
   const Args<S>& small = is_larger ? sum : *branch;
-  const Value spread = Spread<S>(small, large);
-  if (!spread) return false;
-  large.weights = large.weights + spread;
+  large.weights = SummedWeights<S>(small, large);
+  if (!large.weights) return false;
   if (small.bias) large.bias = large.bias ? large.bias + small.bias : small.bias;
   large.residual = branch->residual;
   large.activation = sum.activation;

@@ -74,7 +74,12 @@ struct Enlarged {
 
 Values ChannelParts(Value image) {
   const auto join = MadeBy(image, aten::kCat);
-  return join && image.Axis(Fixed(join->dim)) == image.rank() - 1 ? join->tensors : Values{image};
+  const auto fits = [&](Value part) {
+    return part.dtype() == image.dtype() && part.rank() == image.rank();
+  };
+  const bool joins_channels = join && image.Axis(Fixed(join->dim)) == image.rank() - 1 &&
+                              std::ranges::all_of(join->tensors, fits);
+  return joins_channels ? join->tensors : Values{image};
 }
 
 Value MultiplyFirst(const PointwiseArgs& dense) {

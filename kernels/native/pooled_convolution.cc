@@ -72,13 +72,16 @@ absl::Status PooledConvolution(Call& call, const Args<native::PooledConvolution>
   const Shape unpooled = window.OutputShape(args.weights.shape[1]);
   PTERON_RETURN_IF_ERROR(CheckShapeLimits(DType::kFloat32, unpooled.span()));
   PTERON_ASSIGN_OR_RETURN(const BlockPool pool, BlockPool::Over(unpooled, args.pool));
+  PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(args.bias, nullptr, unpooled));
+  // Otherwise a piece is no larger than an image.
+  if (pool.OutputShape().element_count() == 0)
+    return call.Declare(DType::kFloat32, pool.OutputShape());
   const ConvolutionProduct product(window, args.weights.shape, false);
   const Pieces pieces(product, pool);
   const int64_t table_at = pieces.floats() * 4;
   const int64_t rows_at = table_at + pool.table_bytes();
   const int64_t weights_at = rows_at + product.scratch_per_thread();
   if (call.planning()) {
-    PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(args.bias, nullptr, unpooled));
     const ScratchSize own = ProductWeights::ScratchFor(args.weights);
     call.DeclareProducts(CheckedMul(product.depth, pool.taps()).value_or(0));
     return call.Declare(DType::kFloat32, pool.OutputShape(),

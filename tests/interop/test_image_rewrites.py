@@ -103,6 +103,17 @@ def test_parallel_branches(tmp_path):
     assert folded > 40
 
 
+@pytest.mark.parametrize("channels", [200, 520])
+def test_the_weights_of_large_branches_are_summed_beforehand(channels, tmp_path):
+    net = Net(1, 1, channels, 4, 4)
+    x = net.add("Relu", net.conv("x", channels, channels))
+    wide = net.conv(x, channels, channels, [3, 3], pads=[1] * 4)
+    y = net.add("Add", wide, net.conv(x, channels, channels))
+    steps = net.check(net.add("Add", y, net.add("Mul", x, net.random(channels, 1, 1))), tmp_path)
+    assert count(steps, "convolution") == 2
+    assert all(", 4, 4" in result for _, result in steps)
+
+
 def test_pointwise_layers_beside_resizes(tmp_path):
     moved = 0
     for seed in SEEDS:
