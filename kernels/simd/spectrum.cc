@@ -16,7 +16,12 @@ HWY_BEFORE_NAMESPACE();
 namespace pteron::kernels::simd::HWY_NAMESPACE {
 namespace {
 
+// An implicit constructor would not be compiled for the target.
 struct Point {
+  HWY_INLINE Point() : Point(Splat(0), Splat(0)) {}
+  HWY_INLINE Point(Vec real_part, Vec imaginary_part)
+      : real(real_part), imaginary(imaginary_part) {}
+
   Vec real;
   Vec imaginary;
 };
