@@ -12,7 +12,7 @@ namespace {
 
 // At this length, the matrix of a transform has 256 MiB.
 constexpr int64_t kLongestTransform = 4096;
-// For a shorter one, the matrix is the faster way.
+// A shorter one has a matrix that stays in the nearest cache.
 constexpr int64_t kShortestSpectrum = 32;
 
 // Cuts [..., samples, 1 or 2] to `count` samples, or pads it with zeros.

@@ -62,6 +62,11 @@ std::optional<Matched<native::GroupNorm>> OpenNorm(Value value) {
              : std::nullopt;
 }
 
+// `value` again, from its norm with other arguments.
+Value Renormalized(Value value, const Matched<native::GroupNorm>& changed) {
+  return Arranged(View(Reissue(changed), ImageBehind(value).dims()), value);
+}
+
 // For a sum or a product with a constant that has an element for each group of `value`.
 Value AbsorbVector(const Node& node, Value value, Value constant) {
   auto norm = OpenNorm(value);
@@ -75,7 +80,7 @@ Value AbsorbVector(const Node& node, Value value, Value constant) {
     norm->weight = norm->weight ? norm->weight * vector : vector;
     if (norm->bias) norm->bias = norm->bias * vector;
   }
-  return Arranged(View(Reissue(*norm), ImageBehind(value).dims()), value);
+  return Renormalized(value, *norm);
 }
 
 Value FuseNorm(const Node& node) {
@@ -88,7 +93,7 @@ Value FuseNorm(const Node& node) {
     auto norm = OpenNorm(activate->input);
     if (!norm) return {};
     norm->activation = activate->activation;
-    return Arranged(View(Reissue(*norm), ImageBehind(activate->input).dims()), activate->input);
+    return Renormalized(activate->input, *norm);
   }
   if ((!node.Is(aten::kAdd) && !node.Is(aten::kMul)) || !IsPlainArithmetic(node)) return {};
   const int side = node.input(0).is_constant() ? 1 : 0;
