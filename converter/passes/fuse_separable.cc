@@ -94,6 +94,8 @@ Value AfterFirstLayer(const Matched<native::Pool>& pool) {
   const auto dense = MadeOnlyFor(pool.input, native::kConvolution);
   if (!dense || dense->transposed || dense->residual || dense->weights.dim(0) != 1 ||
       dense->input.dim(-1).range().max > kernels::kMostInputsOfFirstLayer ||
+      (dense->kernel.size() > 1 &&
+       dense->kernel[0].range().max > kernels::kMostLinesOfFirstLayer) ||
       !dense->weights.is_constant() ||
       kernels::GoesByDots(Fixed(dense->weights.dim(1)), 1, Fixed(dense->weights.dim(2))))
     return {};

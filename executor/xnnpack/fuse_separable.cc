@@ -70,9 +70,10 @@ class Fusion {
         !AllAre(step.arguments[kTransposed], 0))
       return false;
     int64_t inputs = WeightsOf(step).sizes[2];
-    for (const int64_t size : step.arguments[kKernel].integers)
-      inputs /= std::max<int64_t>(size, 1);
-    return inputs <= kernels::kMostInputsOfFirstLayer;
+    const std::vector<int64_t>& kernel = step.arguments[kKernel].integers;
+    for (const int64_t size : kernel) inputs /= std::max<int64_t>(size, 1);
+    return inputs <= kernels::kMostInputsOfFirstLayer &&
+           (kernel.size() < 2 || kernel[0] <= kernels::kMostLinesOfFirstLayer);
   }
 
   bool FeedsOnly(const Step& first, const Step& second) const {

@@ -10,7 +10,8 @@ namespace pteron::kernels {
 inline constexpr int64_t kMostChannelsOfEarlyLayer = 256;
 // Of a pool's window, for a band to hold them.
 inline constexpr int64_t kMostPooledLines = 4;
-// With more, a convolution may go by Winograd, and writing its result is a small part of its time.
+// With more of either, Winograd's method gains more than not writing the result does.
 inline constexpr int64_t kMostInputsOfFirstLayer = 4;
+inline constexpr int64_t kMostLinesOfFirstLayer = 4;  // of a window with two axes
 
 }  // namespace pteron::kernels

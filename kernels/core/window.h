@@ -1,6 +1,7 @@
 // The sliding window of convolution and pooling, over channels-last tensors.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -23,6 +24,17 @@ class Window {
 
     // Those of one output's taps that lie inside the input, if the window is not transposed.
     std::pair<int64_t, int64_t> TapsInside(int64_t position) const;
+    // The inputs, padding included, from the first that so many neighbouring outputs read to the
+    // last.
+    int64_t Extent(int64_t outputs) const {
+      return (outputs - 1) * stride + (kernel - 1) * dilation + 1;
+    }
+    // How many tiles cover the output. A tile's pixels are a dilation apart, so that many take
+    // turns.
+    int64_t TilesOf(int64_t pixels) const {
+      const int64_t period = pixels * dilation;
+      return output / period * dilation + std::min(output % period, dilation);
+    }
   };
 
   enum class Mode : uint8_t {

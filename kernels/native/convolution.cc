@@ -51,6 +51,19 @@ void Multiply(const Call& call, const Args<native::Convolution>& args,
   });
 }
 
+enum class Way : uint8_t { kProduct, kTiles, kLines };
+
+Way Cheapest(const ConvolutionProduct& product, const Winograd& tiles, const LineWinograd& lines,
+             const Tensor& weights) {
+  constexpr double kLeastGainOfTiles = 1.15;
+  const double by_product = product.Cost();
+  const double by_lines = ProductWeights::AreSmall(weights) ? by_product : lines.cost();
+  if (product.groups == 1 && !product.goes_by_dots() &&
+      kLeastGainOfTiles * tiles.Cost() < std::min(by_product, by_lines))
+    return Way::kTiles;
+  return by_lines < by_product ? Way::kLines : Way::kProduct;
+}
+
 absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
   const bool transposed = args.transposed;
   PTERON_ASSIGN_OR_RETURN(
@@ -66,13 +79,11 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
     PTERON_RETURN_IF_ERROR(
         call.Declare(DType::kFloat32, window.OutputShape(groups * weights.shape[1])));
 
-  const bool is_plain = groups == 1 && !transposed;
   const ConvolutionProduct product(window, weights.shape, transposed);
   const Winograd winograd(window, product.outputs);
+  const LineWinograd lines(product);
   const bool by_dots = product.goes_by_dots();
-  const bool by_winograd = is_plain && winograd.pays() && !by_dots;
-  const LineWinograd lines(window, product.outputs);
-  const bool by_lines = is_plain && lines.pays() && !by_dots && !ProductWeights::AreSmall(weights);
+  const Way way = transposed ? Way::kProduct : Cheapest(product, winograd, lines, weights);
   if (call.planning()) {
     const Shape& shape = call.output().shape;
     PTERON_RETURN_IF_ERROR(CheckBiasAndResidual(args.bias, args.residual, shape));
@@ -82,15 +93,16 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
                                           weights, product.is_dense() ? window.output_pixels() : 0);
     ScratchSize scratch{product.zero_floats() * 4 + own.shared,
                         product.scratch_per_thread() + own.per_thread};
-    if (by_winograd)
+    if (way == Way::kTiles)
       scratch.per_thread = winograd.scratch_per_thread(ProductWeights::AreSmall(weights));
-    if (by_lines) scratch = {scratch.shared + lines.scratch().shared, lines.scratch().per_thread};
+    if (way == Way::kLines)
+      scratch = {scratch.shared + lines.scratch().shared, lines.scratch().per_thread};
     return call.Declare(DType::kFloat32, shape, scratch);
   }
 
   const float* const zeros = Zeros(product.zero_floats(), call.shared_scratch<float>());
   float* const spare = call.shared_scratch<float>() + product.zero_floats();
-  if (by_winograd) {
+  if (way == Way::kTiles) {
     const ProductWeights right(call, weights, spare);
     const std::optional<simd::SmallMatrix> small = right.small();
     winograd.Run(call, {.input = args.input.as<float>(),
@@ -101,11 +113,12 @@ absl::Status Convolution(Call& call, const Args<native::Convolution>& args) {
                         .residual = FloatsOf(args.residual),
                         .activation = activation,
                         .out = call.output().as<float>()});
-  } else if (by_lines) {
-    const ProductWeights right(call, weights, spare + lines.scratch().shared / 4);
-    lines.Run(call, right.panels(), spare,
+  } else if (way == Way::kLines) {
+    float* const rest = spare + lines.scratch().shared / 4;
+    lines.Run(call,
+              by_dots ? Unpacked(weights, rest) : ProductWeights(call, weights, rest).panels(),
+              spare,
               {.input = args.input.as<float>(),
-               .zeros = zeros,
                .bias = FloatsOf(args.bias),
                .residual = FloatsOf(args.residual),
                .activation = activation,

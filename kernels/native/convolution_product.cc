@@ -55,6 +55,17 @@ bool ConvolutionProduct::goes_by_dots() const {
   return groups == 1 && GoesByDots(outputs, segments, segment_length());
 }
 
+double ConvolutionProduct::CostOfPixel() const {
+  return static_cast<double>(depth) *
+         static_cast<double>(goes_by_dots() ? 3 * outputs : groups * RoundUp(outputs, 8));
+}
+
+double ConvolutionProduct::Cost() const {
+  double cost = CostOfPixel() * (skips_padding ? window.ShareInside() : 1);
+  for (const Window::Axis& axis : window.axes()) cost *= static_cast<double>(axis.output);
+  return cost;
+}
+
 GemmShape ConvolutionProduct::shape() const {
   const int64_t pixels = window.output_pixels();
   if (rows != Rows::kBand) return {groups, pixels, outputs, depth, most_rows, skips_padding};

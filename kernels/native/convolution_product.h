@@ -22,6 +22,9 @@ struct ConvolutionProduct {
   int64_t segment_length() const { return depth / segments; }
   bool is_dense() const { return groups == 1 && rows == Rows::kInPlace; }
   bool goes_by_dots() const;
+  // The time for one image, in products at the peak rate. Idle lanes count.
+  double Cost() const;
+  double CostOfPixel() const;
 
   // The batches are the groups, for each part of the output that a band may not cross.
   GemmShape shape() const;

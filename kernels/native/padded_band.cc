@@ -11,11 +11,6 @@ constexpr int64_t kFewestRows = 96;
 constexpr int64_t kCachedWeights = 1 << 16;
 constexpr double kMostCopiedFloats = 1 << 17;
 
-// The input that so many neighbouring outputs read.
-int64_t Extent(const Window::Axis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
-
 bool IsPadded(const Window::Axis& axis) { return axis.pad_before != 0 || axis.pad_after != 0; }
 
 }  // namespace
@@ -35,8 +30,8 @@ PaddedBand::PaddedBand(const Window& window, int64_t groups, int64_t outputs)
   if (groups == 1 && !IsPadded(height_) && !IsPadded(width_)) return;
   const int64_t rows = std::min(rows_per_batch(), kMostRowsPerTask);
   const int64_t lines = by_lines_ ? 1 : std::min(rows / width_.output + 2, height_.output);
-  const double floats = static_cast<double>(Extent(height_, lines)) *
-                        static_cast<double>(Extent(width_, std::min(width_.output, rows))) *
+  const double floats = static_cast<double>(height_.Extent(lines)) *
+                        static_cast<double>(width_.Extent(std::min(width_.output, rows))) *
                         static_cast<double>(channels_);
   // With large strides or dilations, most of the rectangle is not read.
   suits_ = floats <= std::min(kMostCopiedFloats, 2 * products * static_cast<double>(rows));
@@ -78,8 +73,8 @@ void PaddedBand::FindRows(const float* input, int64_t pixel, std::byte* scratch,
   const int64_t lines = CeilDiv(x + block.rows, width_.output);
   const int64_t first_x = lines == 1 ? x : 0;
   const Rectangle part{line % height_.output * height_.stride - height_.pad_before,
-                       first_x * width_.stride - width_.pad_before, Extent(height_, lines),
-                       Extent(width_, lines == 1 ? block.rows : width_.output)};
+                       first_x * width_.stride - width_.pad_before, height_.Extent(lines),
+                       width_.Extent(lines == 1 ? block.rows : width_.output)};
   const float* const image =
       input + line / height_.output * height_.input * width_.input * all_channels_;
   const int64_t end_x = lines == 1 ? x + block.rows : width_.output;
@@ -88,10 +83,10 @@ void PaddedBand::FindRows(const float* input, int64_t pixel, std::byte* scratch,
   // The windows from `inner` to before `outer` need no padding at their sides. Those around them go
   // to the two ends of a copy whose lines are as far apart as the image's.
   int64_t inner = std::clamp(CeilDiv(width_.pad_before, width_.stride), first_x, end_x);
-  const int64_t room = width_.input + width_.pad_before - Extent(width_, 1);
+  const int64_t room = width_.input + width_.pad_before - width_.Extent(1);
   int64_t outer = std::clamp(room < 0 ? 0 : room / width_.stride + 1, inner, end_x);
-  const int64_t before = inner == first_x ? 0 : Extent(width_, inner - first_x);
-  const int64_t after = outer == end_x ? 0 : Extent(width_, end_x - outer);
+  const int64_t before = inner == first_x ? 0 : width_.Extent(inner - first_x);
+  const int64_t after = outer == end_x ? 0 : width_.Extent(end_x - outer);
   int64_t pitch = width_.input * channels_;
   const bool is_in_place =
       channels_ == all_channels_ && part.top >= 0 && part.top + part.lines <= height_.input &&

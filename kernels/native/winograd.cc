@@ -1,6 +1,7 @@
 #include "kernels/native/winograd.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -12,7 +13,6 @@ namespace {
 // tile's channel as much as this many products.
 constexpr double kTilesPerWeightTransform = 3;
 constexpr double kProductsPerTransform = 24;
-constexpr double kLeastGain = 1.15;
 
 // The weights are transformed again for each block of tiles, and a block stays in cache.
 constexpr int64_t kTilesPerBlock = 36;
@@ -25,11 +25,7 @@ struct alignas(64) ThreadState {
   int64_t block = -1;  // whose transformed tiles it holds
 };
 
-// A tile's pixels are a dilation apart, so that many tiles take turns.
-int64_t TilesAlong(const Window::Axis& axis) {
-  const int64_t period = simd::kWinogradTile * axis.dilation;
-  return axis.output / period * axis.dilation + std::min(axis.output % period, axis.dilation);
-}
+int64_t TilesAlong(const Window::Axis& axis) { return axis.TilesOf(simd::kWinogradTile); }
 
 }  // namespace
 
@@ -40,23 +36,19 @@ Winograd::Winograd(const Window& window, int64_t outputs) : window_(window), out
   tiles_ = tiles_per_image_ * (window.output_pixels() / std::max<int64_t>(height * width, 1));
 }
 
-bool Winograd::pays() const {
+double Winograd::Cost() const {
   const auto& [depth, height, width] = window_.axes();
   const auto fits = [](const Window::Axis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   if (!fits(height) || !fits(width) || depth.kernel != 1 || depth.stride != 1 ||
       depth.pad_before != 0 || depth.pad_after != 0)
-    return false;
+    return INFINITY;
   const auto inputs = static_cast<double>(window_.channels());
   const auto outputs = static_cast<double>(RoundUp(outputs_, 16));
   const auto tiles = static_cast<double>(tiles_per_image_);
-  const double direct = 9.0 * static_cast<double>(height.output * width.output) * inputs *
-                        (outputs_ <= 8 ? 8 : outputs) *
-                        (window_.IsDilated() ? window_.ShareInside() : 1);
   const double products =
       (tiles + kTilesPerWeightTransform * std::max(1.0, tiles / kTilesPerBlock)) * inputs * outputs;
-  return kLeastGain * simd::kWinogradPositions *
-             (products + kProductsPerTransform * tiles * (std::max(inputs, 16.0) + outputs) / 2) <
-         direct;
+  return simd::kWinogradPositions *
+         (products + kProductsPerTransform * tiles * (std::max(inputs, 16.0) + outputs) / 2);
 }
 
 int64_t Winograd::MostTilesPerBlock() const {

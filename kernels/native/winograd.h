@@ -12,9 +12,8 @@ class Winograd {
   // For a convolution that is not transposed and has one group.
   Winograd(const Window& window, int64_t outputs);
 
-  // Whether it fits the window and saves work. Neither the batch nor the threads have a say, so
-  // they cannot change a result.
-  bool pays() const;
+  // As ConvolutionProduct::Cost. It is infinite unless the method fits the window.
+  double Cost() const;
 
   int64_t scratch_per_thread(bool has_small_weights) const;
   // The caller has set the layer's pointers and its activation.

@@ -71,15 +71,15 @@ HWY_INLINE void ForConstants(Body body) {
 }
 
 template <int kTaps>
-void TransformWeights(const float* weights, int64_t taps, int64_t count, float* out,
-                      int64_t stride) {
+void TransformWeights(const float* weights, int64_t tap_stride, int64_t taps, int64_t count,
+                      float* out, int64_t stride) {
   using P = Points<kTaps>;
-  for (int64_t i = 0; i < count; i += kLanes) {
+  ForVectors(count, [&](int64_t i, int64_t lanes) PTERON_INLINED {
     Vec g[kTaps];
     PTERON_UNROLL for (int tap = 0; tap < kTaps; ++tap) g[tap] =
-        tap < taps ? hn::LoadU(kFloats, weights + tap * count + i) : Splat(0);
+        tap < taps ? LoadUpTo(weights + tap * tap_stride + i, lanes) : Splat(0);
     const auto store = [&](int64_t point, Vec value)
-                           PTERON_INLINED { hn::StoreU(value, kFloats, out + point * stride + i); };
+                           PTERON_INLINED { StoreUpTo(value, out + point * stride + i, lanes); };
     ForConstants<P::kPairs>([&](auto pair) PTERON_INLINED {
       Vec parts[2] = {Splat(0), Splat(0)};
       ForConstants<kTaps>([&](auto tap) PTERON_INLINED {
@@ -94,116 +94,127 @@ void TransformWeights(const float* weights, int64_t taps, int64_t count, float* 
     constexpr float kOverZero = 1 / P::Product(0)[0];
     if constexpr (P::kZeros > 0) store(P::kCount - 2, hn::Mul(g[0], Splat(kOverZero)));
     store(P::kCount - 1, g[kTaps - 1]);
-  }
+  });
 }
 
-// Calls visit(index, outer, inner, position) for each slot, with the position of its first result.
+// Calls visit(index, line, position) for each tile, with the position of its first result.
 template <typename Visitor>
-HWY_INLINE void ForEachSlot(const LineLayer& layer, const LineSlots& slots, Visitor visit) {
-  for (int64_t i = 0; i < slots.count;) {
-    const int64_t line = (slots.first + i) / layer.slots_per_line;
-    const int64_t phase = line % layer.dilation;
-    const int64_t inner = line / layer.dilation % layer.inner;
-    const int64_t outer = line / layer.dilation / layer.inner;
-    for (int64_t tile = (slots.first + i) % layer.slots_per_line;
-         tile < layer.slots_per_line && i < slots.count; ++tile, ++i)
-      visit(i, outer, inner, phase + tile * kLineTile * layer.dilation);
+HWY_INLINE void ForEachTile(const LineLayer& layer, const LineTiles& tiles, Visitor visit) {
+  int64_t line = tiles.first / layer.tiles_per_line;
+  int64_t tile = tiles.first % layer.tiles_per_line;
+  int64_t turn = tile % layer.dilation;
+  for (int64_t i = 0; i < tiles.count; ++i) {
+    visit(i, line, (tile - turn) * kLineTile + turn);
+    if (++turn == layer.dilation) turn = 0;
+    if (++tile < layer.tiles_per_line) continue;
+    tile = turn = 0;
+    ++line;
   }
 }
 
 template <int kTaps>
-void TransformInput(const LineLayer layer, const LineSlots slots) {
+HWY_INLINE void TransformRows(const float* const (&rows)[Points<kTaps>::kCount], int64_t count,
+                              float* out, int64_t stride) {
   using P = Points<kTaps>;
-  ForEachSlot(
-      layer, slots,
-      [&](int64_t slot, int64_t outer, int64_t inner, int64_t position) PTERON_INLINED {
-        const float* pixels[P::kCount];
-        PTERON_UNROLL for (int i = 0; i < P::kCount; ++i) {
-          const int64_t at = position - layer.pad_before + i * layer.dilation;
-          pixels[i] = at < 0 || at >= layer.length
-                          ? layer.zeros
-                          : layer.input +
-                                ((outer * layer.length + at) * layer.inner + inner) * layer.inputs;
-        }
-        ForVectors(layer.inputs, [&](int64_t c, int64_t lanes) PTERON_INLINED {
-          Vec d[P::kCount];
-          PTERON_UNROLL for (int i = 0; i < P::kCount; ++i) d[i] = LoadUpTo(pixels[i] + c, lanes);
-          const auto store = [&](int64_t point, Vec value) PTERON_INLINED {
-            StoreUpTo(value, slots.data + point * slots.stride + slot * layer.inputs + c, lanes);
-          };
-          ForConstants<P::kPairs>([&](auto pair) PTERON_INLINED {
-            constexpr int kPair = pair;
-            const Vec low = Combined<P, P::kZeros, kPair>(d);
-            const Vec high = Combined<P, P::kZeros + 1, kPair>(d);
-            store(2 * pair, hn::MulAdd(Splat(P::At(kPair)), low, high));
-            store(2 * pair + 1, hn::NegMulAdd(Splat(P::At(kPair)), low, high));
-          });
-          if constexpr (P::kZeros > 0) store(P::kCount - 2, Combined<P, 0>(d));
-          store(P::kCount - 1, Combined<P, P::kZeros>(d));
-        });
-      });
+  ForVectors(count, [&](int64_t c, int64_t lanes) PTERON_INLINED {
+    Vec d[P::kCount];
+    PTERON_UNROLL for (int i = 0; i < P::kCount; ++i) d[i] = LoadUpTo(rows[i] + c, lanes);
+    float* target = out + c;
+    const auto store_next = [&](Vec value) PTERON_INLINED {
+      StoreUpTo(value, target, lanes);
+      Advance(target, stride);
+    };
+    ForConstants<P::kPairs>([&](auto pair) PTERON_INLINED {
+      constexpr int kPair = pair;
+      const Vec low = Combined<P, P::kZeros, kPair>(d);
+      const Vec high = Combined<P, P::kZeros + 1, kPair>(d);
+      store_next(hn::MulAdd(Splat(P::At(kPair)), low, high));
+      store_next(hn::NegMulAdd(Splat(P::At(kPair)), low, high));
+    });
+    if constexpr (P::kZeros > 0) store_next(Combined<P, 0>(d));
+    store_next(Combined<P, P::kZeros>(d));
+  });
 }
 
 template <int kTaps>
-void FinishTiles(const LineLayer layer, const LineSlots sums) {
+void TransformInput(const LineLayer layer, const LineTiles tiles) {
+  const LineParts& parts = layer.parts;
+  for (int64_t part = 0; part < parts.count; ++part) {
+    const int64_t offset = parts.FirstTap(part) * layer.dilation - layer.pad_before;
+    ForEachTile(layer, tiles, [&](int64_t tile, int64_t line, int64_t position) PTERON_INLINED {
+      const float* rows[Points<kTaps>::kCount];
+      int64_t at = position * parts.stride + offset;
+      PTERON_UNROLL for (const float*& row : rows) {
+        row = at < 0 || at >= layer.length
+                  ? layer.zeros
+                  : layer.input + (line * layer.length + at) * layer.row_floats + tiles.start;
+        at += parts.stride * layer.dilation;
+      }
+      TransformRows<kTaps>(rows, tiles.floats,
+                           tiles.data + (tile * parts.count + part) * tiles.pitch,
+                           tiles.point_stride);
+    });
+  }
+}
+
+template <int kTaps>
+void FinishTiles(const LineLayer layer, const LineTiles sums) {
   using P = Points<kTaps>;
   const InlineClamp clamp(layer.activation);
-  const int64_t step = layer.dilation * layer.inner * layer.outputs;
-  ForEachSlot(
-      layer, sums,
-      [&](int64_t slot, int64_t outer, int64_t inner, int64_t position) PTERON_INLINED {
-        int64_t results = 0;
-        while (results < kLineTile && position + results * layer.dilation < layer.out_length)
-          ++results;
-        if (results == 0) return;
-        const int64_t first =
-            ((outer * layer.out_length + position) * layer.inner + inner) * layer.outputs;
-        ForVectors(layer.outputs, [&](int64_t c, int64_t lanes) PTERON_INLINED {
-          const auto load = [&](int64_t point) PTERON_INLINED {
-            return LoadUpTo(sums.data + point * sums.stride + slot * layer.outputs + c, lanes);
-          };
-          const Vec bias = layer.bias == nullptr ? Splat(0) : LoadUpTo(layer.bias + c, lanes);
-          Vec y[kLineTile] = {P::kZeros > 0 ? load(P::kCount - 2) : Splat(0), Splat(0), Splat(0),
-                              load(P::kCount - 1)};
-          ForConstants<P::kPairs>([&](auto pair) PTERON_INLINED {
-            const Vec parts[] = {hn::Add(load(2 * pair), load(2 * pair + 1)),
-                                 hn::Sub(load(2 * pair), load(2 * pair + 1))};
-            ForConstants<kLineTile>([&](auto i) PTERON_INLINED {
-              constexpr float kFactor = P::Power(decltype(pair)(), i);
-              y[i] = hn::MulAdd(Splat(kFactor), parts[i % 2], y[i]);
-            });
-          });
-          PTERON_UNROLL for (int i = 0; i < kLineTile; ++i) {
-            if (i >= results) break;
-            const int64_t at = first + i * step + c;
-            Vec result = hn::Add(y[i], bias);
-            if (layer.residual != nullptr)
-              result = hn::Add(result, LoadUpTo(layer.residual + at, lanes));
-            StoreUpTo(ClampTo(result, Splat(clamp.low), Splat(clamp.high)), layer.out + at, lanes);
-          }
+  const int64_t step = layer.dilation * layer.out_row_floats;
+  ForEachTile(layer, sums, [&](int64_t tile, int64_t line, int64_t position) PTERON_INLINED {
+    int64_t results = 1;
+    while (results < kLineTile && position + results * layer.dilation < layer.out_length) ++results;
+    const int64_t first = (line * layer.out_length + position) * layer.out_row_floats + sums.start;
+    ForVectors(sums.floats, [&](int64_t c, int64_t lanes) PTERON_INLINED {
+      const auto load = [&](int64_t point) PTERON_INLINED {
+        return LoadUpTo(sums.data + point * sums.point_stride + tile * sums.pitch + c, lanes);
+      };
+      const Vec bias = layer.bias == nullptr ? Splat(0) : LoadUpTo(layer.bias + c, lanes);
+      Vec y[kLineTile] = {P::kZeros > 0 ? load(P::kCount - 2) : Splat(0), Splat(0), Splat(0),
+                          load(P::kCount - 1)};
+      ForConstants<P::kPairs>([&](auto pair) PTERON_INLINED {
+        const Vec parts[] = {hn::Add(load(2 * pair), load(2 * pair + 1)),
+                             hn::Sub(load(2 * pair), load(2 * pair + 1))};
+        ForConstants<kLineTile>([&](auto i) PTERON_INLINED {
+          constexpr float kFactor = P::Power(decltype(pair)(), i);
+          y[i] = hn::MulAdd(Splat(kFactor), parts[i % 2], y[i]);
         });
-        const int64_t joined = step == layer.outputs ? results : 1;
-        for (int64_t i = 0; clamp.needs_pass && i < results; i += joined) {
-          float* const pixels = layer.out + first + i * step;
-          Activate(layer.activation, pixels, pixels, joined * layer.outputs);
-        }
       });
+      PTERON_UNROLL for (int i = 0; i < kLineTile; ++i) {
+        if (i >= results) break;
+        const int64_t at = first + i * step + c;
+        Vec result = hn::Add(y[i], bias);
+        if (layer.residual != nullptr)
+          result = hn::Add(result, LoadUpTo(layer.residual + at, lanes));
+        StoreUpTo(ClampTo(result, Splat(clamp.low), Splat(clamp.high)), layer.out + at, lanes);
+      }
+    });
+    const int64_t joined = step == sums.floats ? results : 1;
+    for (int64_t i = 0; clamp.needs_pass && i < results; i += joined) {
+      float* const row = layer.out + first + i * step;
+      Activate(layer.activation, row, row, joined * sums.floats);
+    }
+  });
 }
 
-void TransformAnyWeights(int64_t group_taps, const float* weights, int64_t taps, int64_t count,
+void TransformAnyWeights(const LineParts& parts, const float* weights, int64_t taps, int64_t count,
                          float* out, int64_t stride) {
-  constexpr std::array kFunctions = {TransformWeights<3>, TransformWeights<4>, TransformWeights<5>};
-  kFunctions[group_taps - 3](weights, taps, count, out, stride);
+  constexpr std::array kFunctions = {TransformWeights<2>, TransformWeights<3>, TransformWeights<4>,
+                                     TransformWeights<5>};
+  kFunctions[parts.taps - kFewestLineTaps](weights, parts.stride * count, taps, count, out, stride);
 }
 
-void TransformAnyInput(const LineLayer& layer, const LineSlots& slots) {
-  constexpr std::array kFunctions = {TransformInput<3>, TransformInput<4>, TransformInput<5>};
-  kFunctions[layer.group_taps - 3](layer, slots);
+void TransformAnyInput(const LineLayer& layer, const LineTiles& tiles) {
+  constexpr std::array kFunctions = {TransformInput<2>, TransformInput<3>, TransformInput<4>,
+                                     TransformInput<5>};
+  kFunctions[layer.parts.taps - kFewestLineTaps](layer, tiles);
 }
 
-void FinishAnyTiles(const LineLayer& layer, const LineSlots& sums) {
-  constexpr std::array kFunctions = {FinishTiles<3>, FinishTiles<4>, FinishTiles<5>};
-  kFunctions[layer.group_taps - 3](layer, sums);
+void FinishAnyTiles(const LineLayer& layer, const LineTiles& sums) {
+  constexpr std::array kFunctions = {FinishTiles<2>, FinishTiles<3>, FinishTiles<4>,
+                                     FinishTiles<5>};
+  kFunctions[layer.parts.taps - kFewestLineTaps](layer, sums);
 }
 
 }  // namespace
@@ -217,16 +228,16 @@ HWY_EXPORT(TransformAnyWeights);
 HWY_EXPORT(TransformAnyInput);
 HWY_EXPORT(FinishAnyTiles);
 
-void TransformLineWeights(int64_t group_taps, const float* weights, int64_t taps, int64_t count,
-                          float* out, int64_t stride) {
-  HWY_DYNAMIC_DISPATCH(TransformAnyWeights)(group_taps, weights, taps, count, out, stride);
+void TransformLineWeights(const LineParts& parts, const float* weights, int64_t taps, int64_t count,
+                          float* out, int64_t point_stride) {
+  HWY_DYNAMIC_DISPATCH(TransformAnyWeights)(parts, weights, taps, count, out, point_stride);
 }
 
-void TransformLineInput(const LineLayer& layer, const LineSlots& slots) {
-  HWY_DYNAMIC_DISPATCH(TransformAnyInput)(layer, slots);
+void TransformLineInput(const LineLayer& layer, const LineTiles& tiles) {
+  HWY_DYNAMIC_DISPATCH(TransformAnyInput)(layer, tiles);
 }
 
-void FinishLineTiles(const LineLayer& layer, const LineSlots& sums) {
+void FinishLineTiles(const LineLayer& layer, const LineTiles& sums) {
   HWY_DYNAMIC_DISPATCH(FinishAnyTiles)(layer, sums);
 }
 

@@ -151,6 +151,25 @@ constexpr Layer kLayers[] = {
     {1, 1, 410, 48, 64, 4, 1, 0, 0, 1, 0},
     {2, 1, 500, 35, 40, 11, 1, 15, 15, 3, 0},
     {1, 130, 3, 48, 50, 7, 1, 3, 2, 1, 1},
+    // With rows that its parts share, in one line and in several.
+    {1, 1, 300, 24, 20, 31, 1, 15, 15, 1, 0},
+    {3, 90, 1, 32, 16, 64, 1, 31, 32, 1, 1},
+    // Down the rows of a window with two axes: each size of part, whole and not.
+    {2, 22, 19, 32, 40, 2, 1, 1, 0},
+    {1, 41, 130, 10, 12, 3, 1, 1, 1},
+    {2, 17, 21, 12, 20, 5, 1, 2, 2},
+    {1, 30, 23, 7, 12, 6, 1, 2, 3},
+    {1, 25, 150, 1, 16, 8, 1, 0, 0},
+    {1, 19, 18, 3, 33, 9, 1, 4, 4},
+    // With a stride, a dilation, more padding than window, and as dot products.
+    {2, 39, 40, 32, 64, 3, 2, 1, 1},
+    {1, 32, 30, 24, 40, 4, 2, 1, 1},
+    {1, 63, 210, 3, 40, 7, 2, 3, 3},
+    {1, 47, 50, 9, 24, 8, 3, 0, 4},
+    {1, 1, 900, 40, 50, 8, 4, 2, 2, 1, 0},
+    {1, 27, 33, 16, 24, 5, 1, 6, 6, 3},
+    {1, 12, 20, 16, 24, 5, 1, 0, 130},
+    {1, 30, 41, 30, 3, 9, 1, 4, 4},
     // With more channels than there are constant zeros.
     {1, 3, 4, 2100, 17, 2, 1, 1, 0},
     // Depthwise, by lines and through a row table.
