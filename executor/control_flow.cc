@@ -1,6 +1,7 @@
 // The interpreter's steps that end a stage.
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "base/cast.h"
 #include "executor/interpreter.h"
@@ -107,11 +108,13 @@ absl::Status Interpreter::RunLoop(const Plan::Step& step, size_t next, LoopState
     const Tensor& value = tensors_[initial[i]];
     PTERON_RETURN_IF_ERROR(SetTensor(body.inputs[i + 2], value.shape, value.data, body_stage));
   }
+  const int64_t outer_entry = std::exchange(entry_, ++entry_count_);
   for (state.iteration = 0; state.condition && state.iteration < limits[0]; ++state.iteration) {
     PTERON_RETURN_IF_ERROR(context_.CountIteration());
     PTERON_RETURN_IF_ERROR(RunBlock(step.blocks[0]));
     PTERON_RETURN_IF_ERROR(FinishIteration(step, body_stage, state));
   }
+  entry_ = outer_entry;
 
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     if (i < initial.size()) {

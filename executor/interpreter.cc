@@ -1,11 +1,14 @@
 #include "executor/interpreter.h"
 
+#include "base/arithmetic.h"
 #include "base/bytes.h"
 
 namespace pteron {
 namespace {
 
 constexpr int64_t kSmallestArenaToChange = 256 << 10;
+// For steady results, in a stage outside all loops. A weight that is widened in each run stays out.
+constexpr int64_t kMostKeptBetweenRuns = 4 << 20;
 
 // A tensor that creeps up, as a mask does with each token, gets room to go on for a while.
 int64_t RoomFor(int64_t size, int64_t room) {
@@ -271,11 +274,29 @@ absl::Status Interpreter::PlaceTensors(size_t index) {
                    " overlap in the arena while both are in use");
   }
   stages_[index].arena_size = plan_.arena_size ? *plan_.arena_size : PlaceBuffers(stage.buffers);
+  PlaceSteadyTensors(index);
   return absl::OkStatus();
+}
+
+// They go after the rest, since a file's own plan does not keep them. Delegates share their arena.
+void Interpreter::PlaceSteadyTensors(size_t index) {
+  Stage& stage = schedule_.stages[index];
+  StageState& state = stages_[index];
+  const int64_t most = entry_ == 0 ? kMostKeptBetweenRuns : kMaxTensorBytes;
+  int64_t bytes = 0;
+  for (const size_t i : stage.steady_buffers)
+    bytes = std::min(bytes + stage.buffers[i].size, most + 1);
+  state.keeps_steady = bytes <= most && !plan_.is_delegated;
+  if (!state.keeps_steady) return;
+  for (const size_t i : stage.steady_buffers) {
+    stage.buffers[i].offset = RoundUp(state.arena_size, kArenaAlignment);
+    state.arena_size = stage.buffers[i].offset + stage.buffers[i].size;
+  }
 }
 
 absl::Status Interpreter::PointTensors(size_t index) {
   const Stage& stage = schedule_.stages[index];
+  stages_[index].steady_entry.reset();
   if (stage.tensors.empty()) return absl::OkStatus();
   Pages& arena = plan_.is_delegated ? context_.delegate_arena : stages_[index].arena;
   PTERON_RETURN_IF_ERROR(context_.Reserve(arena, stages_[index].arena_size));
@@ -309,6 +330,7 @@ absl::Status Interpreter::PlanStaleSteps(size_t index) {
 absl::Status Interpreter::PlanStage(size_t index) {
   ++plan_count_;
   StageState& state = stages_[index];
+  state.steady_entry.reset();
   PTERON_RETURN_IF_ERROR(PlanStaleSteps(index));
   PTERON_RETURN_IF_ERROR(context_.Reserve(context_.scratch, state.scratch));
   if (!state.placed) {
@@ -349,20 +371,31 @@ absl::Status Interpreter::ShowArguments(const Plan::Step& step) const {
   return absl::OkStatus();
 }
 
+absl::Status Interpreter::RunSteps(size_t index) {
+  StageState& stage = stages_[index];
+  const bool has_steady = stage.steady_entry == entry_ && !context_.before_read;
+  if (!has_steady) stage.steady_entry.reset();
+  auto is_steady = schedule_.stages[index].is_steady.begin();
+  for (BoundStep& bound : stage.steps) {
+    const bool is_done = *is_steady++ && has_steady;
+    if (context_.before_read) PTERON_RETURN_IF_ERROR(ShowArguments(*bound.step));
+    if (bound.home >= 0) PTERON_RETURN_IF_ERROR(PrepareUpdate(bound));
+    if (bound.step->is_view()) {
+      bound.outputs[0]->data = bound.arguments[0].tensor->data;
+    } else if (!is_done && bound.planned->has_work()) {
+      if (context_.cancelled()) return RunContext::Cancellation();
+      if (const absl::Status status = RunStep(bound); !status.ok())
+        return At(bound.step->Place(), status);
+    }
+  }
+  if (stage.keeps_steady) stage.steady_entry = entry_;
+  return absl::OkStatus();
+}
+
 absl::Status Interpreter::RunBlock(uint32_t block) {
   for (size_t index = schedule_.first_stage[block];; index = schedule_.stages[index].next) {
     if (!stages_[index].planned) PTERON_RETURN_IF_ERROR(PlanStage(index));
-    for (BoundStep& bound : stages_[index].steps) {
-      if (context_.before_read) PTERON_RETURN_IF_ERROR(ShowArguments(*bound.step));
-      if (bound.home >= 0) PTERON_RETURN_IF_ERROR(PrepareUpdate(bound));
-      if (bound.step->is_view()) {
-        bound.outputs[0]->data = bound.arguments[0].tensor->data;
-      } else if (bound.planned->has_work()) {
-        if (context_.cancelled()) return RunContext::Cancellation();
-        if (const absl::Status status = RunStep(bound); !status.ok())
-          return At(bound.step->Place(), status);
-      }
-    }
+    PTERON_RETURN_IF_ERROR(RunSteps(index));
     const Plan::Step* control = schedule_.stages[index].control;
     if (control == nullptr) return absl::OkStatus();
     if (const absl::Status status = RunControl(index); !status.ok())
@@ -373,6 +406,7 @@ absl::Status Interpreter::RunBlock(uint32_t block) {
 absl::StatusOr<std::span<const TensorView>> Interpreter::Run(std::span<const TensorView> inputs) {
   if (generation_ != context_.generation()) ForgetPlans();
   PTERON_RETURN_IF_ERROR(SetInputs(inputs));
+  entry_ = 0;
   PTERON_RETURN_IF_ERROR(RunBlock(0));
   for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i] = tensors_[plan_.blocks[0].outputs[i]];
   if (!slots_.empty()) PTERON_RETURN_IF_ERROR(KeepStates());

@@ -19,7 +19,7 @@ namespace pteron {
 // A stage is planned (its kernels check their shapes, and its tensors get their places) when it is
 // first reached, and again only after a shape or a symbol before it has changed. Then only the
 // steps that the change reaches are planned, and the tensors move only if one has outgrown its
-// room.
+// room. Until then, its steady steps do not run again either.
 class Interpreter final : public Runner {
  public:
   // The plan has passed CheckPlan. It and the context must outlive the interpreter.
@@ -57,6 +57,9 @@ class Interpreter final : public Runner {
     bool planned = false;
     bool placed = false;  // whether each tensor's room suits it
     bool seen = false;
+    // Whether its steady results have room of their own, and the `entry_` that they are of.
+    bool keeps_steady = false;
+    std::optional<int64_t> steady_entry;
   };
 
   struct LoopState {
@@ -87,7 +90,9 @@ class Interpreter final : public Runner {
   absl::Status PlanStep(BoundStep& bound);
   absl::Status PlanStaleSteps(size_t index);
   absl::Status PlaceTensors(size_t index);
+  void PlaceSteadyTensors(size_t index);
   absl::Status PointTensors(size_t index);
+  absl::Status RunSteps(size_t index);
   absl::Status RunBlock(uint32_t block);
   static void Describe(const BoundStep& bound, OperatorProfile& entry);
   absl::Status RunStep(BoundStep& bound);
@@ -127,6 +132,9 @@ class Interpreter final : public Runner {
   std::vector<Tensor> outputs_;
   std::vector<TensorView> results_;
   std::vector<Tensor> given_;
+  // Which start of the innermost running loop this is, or 0 outside all loops.
+  int64_t entry_ = 0;
+  int64_t entry_count_ = 0;
   int64_t plan_count_ = 0;
   int64_t step_plan_count_ = 0;
 };

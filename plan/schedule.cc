@@ -7,7 +7,8 @@ namespace {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Plan& plan) : plan_(plan), homes_(plan.tensors.size()) {
+  explicit Scheduler(const Plan& plan)
+      : plan_(plan), homes_(plan.tensors.size()), varies_(plan.tensors.size(), kNever) {
     schedule_.first_stage.resize(plan.blocks.size());
     schedule_.states = TraceStates(plan);
   }
@@ -19,11 +20,13 @@ class Scheduler {
 
  private:
   static constexpr size_t kNowhere = std::numeric_limits<size_t>::max();
+  static constexpr int kNever = -1;
 
   // The buffer that holds a tensor's bytes.
   struct Home {
     size_t stage = kNowhere;
     size_t buffer = 0;
+    bool is_steady = false;
   };
 
   void Use(int64_t tensor, size_t stage, int step) {
@@ -32,6 +35,21 @@ class Scheduler {
     Stage& owner = schedule_.stages[home.stage];
     int& last = owner.buffers[home.buffer].last_step;
     last = std::max(last, home.stage == stage ? step : static_cast<int>(owner.steps.size()));
+    if (home.is_steady && (home.stage != stage || !owner.is_steady[step]))
+      owner.steady_buffers.insert(home.buffer);
+  }
+
+  int VariationOf(const Plan::Step& step) const {
+    if (step.kernel->trait == kernels::Trait::kRandom ||
+        (!step.outputs.empty() && schedule_.states.HomeOf(step.outputs[0]) >= 0))
+      return loops_;
+    int variation = kNever;
+    for (const Plan::Argument& argument : step.arguments) {
+      if (!argument.holds_tensors()) continue;
+      for (const int64_t tensor : argument.integers)
+        variation = std::max(variation, varies_[tensor]);
+    }
+    return variation;
   }
 
   void UseArguments(const Plan::Step& step, size_t stage, int position) {
@@ -46,14 +64,17 @@ class Scheduler {
     Stage& stage = schedule_.stages.emplace_back();
     stage.steps = steps;
     for (int i = 0; i < std::ssize(steps); ++i) {
+      const int variation = VariationOf(steps[i]);
+      stage.is_steady.push_back(variation < loops_);
       UseArguments(steps[i], index, i);
       for (const uint32_t output : steps[i].outputs) {
+        varies_[output] = variation;
         if (steps[i].is_view()) {
           homes_[output] = homes_[steps[i].arguments[0].integers[0]];
           continue;
         }
         if (schedule_.states.HomeOf(output) >= 0) continue;
-        homes_[output] = {index, stage.buffers.size()};
+        homes_[output] = {index, stage.buffers.size(), variation < loops_};
         stage.tensors.push_back(output);
         stage.buffers.push_back({.first_step = i, .last_step = i});
       }
@@ -64,12 +85,17 @@ class Scheduler {
   void AddBlock(uint32_t index) {
     const Plan::Block& block = plan_.blocks[index];
     schedule_.first_stage[index] = schedule_.stages.size();
+    for (const uint32_t input : block.inputs) varies_[input] = loops_;
     auto begin = block.steps.begin();
     for (auto step = begin; step != block.steps.end(); ++step) {
       if (step->kind == Plan::StepKind::kKernel) continue;
       const size_t stage = AddStage({begin, step});
       UseArguments(*step, kNowhere, 0);
+      const int outer = loops_;
+      if (step->kind == Plan::StepKind::kLoop) ++loops_;
       for (const uint32_t inner : step->blocks) AddBlock(inner);
+      loops_ = outer;
+      for (const uint32_t output : step->outputs) varies_[output] = loops_;
       schedule_.stages[stage].control = &*step;
       schedule_.stages[stage].next = schedule_.stages.size();
       begin = step + 1;
@@ -80,6 +106,9 @@ class Scheduler {
 
   const Plan& plan_;
   std::vector<Home> homes_;
+  // How often each tensor changes: never, with each run (0), or in the loop at this depth.
+  std::vector<int> varies_;
+  int loops_ = 0;  // around the step at hand
   Schedule schedule_;
 };
 

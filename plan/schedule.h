@@ -13,6 +13,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -34,6 +35,12 @@ struct Stage {
   // to its end.
   std::vector<uint32_t> tensors;
   std::vector<Buffer> buffers;
+
+  // For each step, whether its results follow from sizes and from what is fixed outside its loop,
+  // or, outside all loops, from sizes and constants. Such a step need not run again, provided that
+  // these buffers, which other steps read, are kept.
+  std::vector<bool> is_steady;
+  std::set<size_t> steady_buffers;
 };
 
 // Stages are numbered as the plan reads from top to bottom, with each block inside its step. A

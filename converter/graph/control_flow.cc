@@ -58,6 +58,72 @@ bool UsesSymbolsFrom(Expr expr, size_t first) {
   });
 }
 
+// Whether `value` is `source` again. Paddle writes a copy as a sum with zero, between two views.
+bool IsCopyOf(Value value, Value source) {
+  if (value.dims() != source.dims()) return false;
+  while (value != source && value->producer != nullptr) {
+    const Node& node = *value->producer;
+    if (!node.Has(ops::Trait::kView) && !(node.Is(aten::kAdd) && KnownScalar(node.input(1)) == 0 &&
+                                          node.input(0).dtype() == value.dtype()))
+      return false;
+    value = node.input(0);
+  }
+  return value == source;
+}
+
+// What a loop carries. TensorFlow and Paddle hand it all that its body reads, weights too. One that
+// comes back unchanged is not carried: the body gets the value itself, and can fold or pack it.
+class Carried {
+ public:
+  explicit Carried(const Values& initial) : initial_(initial), changes_(initial.size(), true) {
+    StartTypes();
+  }
+
+  // These two are for a list whose carried values start at `first`.
+  Values WithInvariants(const Values& list, size_t first) const {
+    auto next = list.begin() + static_cast<ptrdiff_t>(first);
+    Values all(list.begin(), next);
+    for (size_t i = 0; i < initial_.size(); ++i) all.push_back(changes_[i] ? *next++ : initial_[i]);
+    all.insert(all.end(), next, list.end());
+    return all;
+  }
+  Values WithoutInvariants(const Values& all, size_t first) const {
+    Values list;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (i < first || i >= first + changes_.size() || changes_[i - first]) list.push_back(all[i]);
+    }
+    return list;
+  }
+
+  // Whether the body, whose outputs include the invariants, must be lowered again.
+  bool LearnFrom(const Block& body) {
+    bool has_new_invariant = false;
+    bool has_new_size = false;
+    for (size_t i = 0, own = 0; i < initial_.size(); ++i) {
+      if (!changes_[i]) continue;
+      const Value next = body.outputs[i + 1];
+      if (!Alike(initial_[i], next))
+        Refuse("a carried value changes from ", initial_[i].TypeText(), " to ", next.TypeText());
+      changes_[i] = !IsCopyOf(next, body.inputs[2 + own]);
+      has_new_invariant |= !changes_[i];
+      has_new_size |= Generalize(types[own++], next);
+    }
+    if (has_new_invariant) StartTypes();
+    return has_new_invariant || has_new_size;
+  }
+
+  std::vector<Type> types;  // of those that change
+
+ private:
+  void StartTypes() {
+    types.clear();
+    for (const Value& value : WithoutInvariants(initial_, 0)) types.push_back(value->type);
+  }
+
+  const Values& initial_;
+  std::vector<bool> changes_;
+};
+
 }  // namespace
 
 std::optional<Values> Choose(Value condition, absl::FunctionRef<Values(bool)> lower) {
@@ -98,41 +164,37 @@ std::optional<Values> Choose(Value condition, absl::FunctionRef<Values(bool)> lo
 
 Values Repeat(Graph& graph, Value trips, Value condition, const Values& initial, Expr known_trips,
               absl::FunctionRef<Values(const Values&)> lower) {
-  std::vector<Type> types;
-  for (const Value& value : initial) types.push_back(value->type);
   const size_t outer_symbols = graph.pool().symbols().size();
+  Carried carried(initial);
   Block body;
-  for (bool changed = true; changed;) {
+  do {
     body = {.inputs = {graph.NewValue({DType::kInt64, {}}), graph.NewValue({DType::kBool, {}})}};
-    WithFreshSymbols(graph, types, Unbounded, [&](std::vector<Type> fresh) {
+    WithFreshSymbols(graph, carried.types, Unbounded, [&](std::vector<Type> fresh) {
       for (Type& type : fresh) body.inputs.push_back(graph.NewValue(std::move(type)));
       return Values(body.inputs.begin() + 2, body.inputs.end());
     });
     const Graph::Insertion insertion(graph, body);
-    body.outputs = lower(body.inputs);
+    body.outputs = lower(carried.WithInvariants(body.inputs, 2));
     PTERON_EXPECT(body.outputs.size() > initial.size(), "its body has too few outputs");
-    changed = false;
-    for (size_t i = 0; i < initial.size(); ++i) {
-      const Value next = body.outputs[i + 1];
-      if (!Alike(initial[i], next))
-        Refuse("a carried value changes from ", initial[i].TypeText(), " to ", next.TypeText());
-      changed |= Generalize(types[i], next);
-    }
-  }
-  for (const Value& stacked : std::span(body.outputs).subspan(initial.size() + 1)) {
+  } while (carried.LearnFrom(body));
+  body.outputs = carried.WithoutInvariants(body.outputs, 1);
+  const Values changing = carried.WithoutInvariants(initial, 0);
+  std::vector<Type> types = carried.types;
+  for (const Value& stacked : std::span(body.outputs).subspan(changing.size() + 1)) {
     Type& type = types.emplace_back(Type{stacked.dtype(), {known_trips}});
     for (const Expr& dim : stacked.dims())
       type.dims.push_back(UsesSymbolsFrom(dim, outer_symbols) ? Expr::Undefined() : dim);
   }
   const Dims most_trips =
       trips && !trips.is_swappable() ? KnownElements(trips).value_or(Dims()) : Dims();
-  return AddControlNode(
+  const Values results = AddControlNode(
       graph,
-      {.kind = Plan::StepKind::kLoop, .arguments = {trips, condition, initial}, .blocks = {body}},
+      {.kind = Plan::StepKind::kLoop, .arguments = {trips, condition, changing}, .blocks = {body}},
       std::move(types), [&](size_t i, int axis) {
-        const bool counts_trips = i >= initial.size() && axis == 0 && most_trips.size() == 1;
+        const bool counts_trips = i >= changing.size() && axis == 0 && most_trips.size() == 1;
         return counts_trips ? most_trips[0].range().max : kLargestDim;
       });
+  return carried.WithInvariants(results, 0);
 }
 
 }  // namespace pteron::converter

@@ -19,6 +19,10 @@ void ChooseProducts(Graph& graph) {
     }
     const auto permutation = MadeOnlyFor(b, aten::kPermuteCopy);
     if (!permutation || OrderOf(*permutation)[b.rank() - 2] != b.rank() - 1) return {};
+    if (a.is_constant() && a.dtype() == DType::kFloat32 && (a.rank() == 2 || b.rank() == 2)) {
+      const Value weights = View(a, {shape::ProductOf(Part(a.dims(), 0, a.rank() - 1)), a.dim(-1)});
+      return View(Transpose(Linear(Transpose(b), weights, {})), node.outputs[0].dims());
+    }
     product->right = Transpose(b);
     product->transposed = true;
     return Reissue(*product);

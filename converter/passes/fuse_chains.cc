@@ -1,5 +1,5 @@
 // A chain ends in one float32 result. Walking back from there, it takes in each elementwise node of
-// the same shape that nothing outside it uses, until it is full.
+// the same shape that nothing outside it uses, until it is full. It reads a slice where that lies.
 #include <unordered_map>
 
 #include "converter/graph/emit.h"
@@ -94,6 +94,22 @@ std::optional<Step> StepOf(const Node& node) {
 // Its nodes, last first.
 using Chain = std::vector<const Node*>;
 
+// The slices of the result's shape that only the chain reads.
+std::vector<Matched<aten::SliceCopy>> SlicesFor(const Chain& chain) {
+  Values reads;
+  for (const Node* node : chain) {
+    for (size_t i = 0; i < StepOf(*node).value().operands; ++i) reads.push_back(node->input(i));
+  }
+  std::vector<Matched<aten::SliceCopy>> slices;
+  for (auto read = reads.begin(); read != reads.end(); ++read) {
+    const auto slice = MadeBy(*read, aten::kSliceCopy);
+    if (slice && std::count(read, reads.end(), *read) == (*read)->uses &&
+        read->dims() == chain[0]->outputs[0].dims() && slice->start.value_or(0).range().min >= 0)
+      slices.push_back(*slice);
+  }
+  return slices;
+}
+
 class Finder {
  public:
   void Search(const Block& block) {
@@ -103,7 +119,8 @@ class Finder {
     }
     for (auto at = block.nodes.rbegin(); at != block.nodes.rend(); ++at) {
       if (!free_.contains(*at) || (*at)->outputs[0].dtype() != DType::kFloat32) continue;
-      if (Chain chain = Grow(**at, block); chain.size() > 1) chains.emplace(*at, std::move(chain));
+      if (Chain chain = Grow(**at, block); chain.size() > 1 || !SlicesFor(chain).empty())
+        chains.emplace(*at, std::move(chain));
     }
   }
 
@@ -141,12 +158,23 @@ class Finder {
 
 Value Fused(const Chain& chain) {
   Args<native::Chain> fused{{}, {}, {}};
+  Values operands;  // as the nodes have them
+  for (const auto& slice : SlicesFor(chain)) {
+    const int axis = slice.self.Axis(Fixed(slice.dim));
+    operands.push_back(slice.node->outputs[0]);
+    fused.operands.push_back(slice.self);
+    fused.slices.insert(fused.slices.end(),
+                        {axis, slice.start.value_or(0), operands.back().dim(axis), slice.step});
+  }
   Values results;
   const auto term_of = [&](Value value) {
     if (const auto made = std::ranges::find(results, value); made != results.end())
       return -1 - (made - results.begin());
-    if (std::ranges::count(fused.operands, value) == 0) fused.operands.push_back(value);
-    return std::ranges::find(fused.operands, value) - fused.operands.begin();
+    if (std::ranges::count(operands, value) == 0) {
+      operands.push_back(value);
+      fused.operands.push_back(value);
+    }
+    return std::ranges::find(operands, value) - operands.begin();
   };
   for (auto at = chain.rbegin(); at != chain.rend(); ++at) {
     const Node& node = **at;

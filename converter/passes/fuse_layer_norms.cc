@@ -2,7 +2,9 @@
 //
 //   d / sqrt(mean(d * d) + epsilon)   or   d * (1 / sqrt(...)), also as rsqrt or a power
 //
-// A product with a constant vector after that becomes the weight, and then a sum the bias.
+// A product with a constant vector after that becomes the weight, and then a sum the bias. Keras
+// writes x * s + (bias - mean(x) * s), where s is that inverse root, or its product with the
+// weight.
 #include "converter/graph/math_ops.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
@@ -56,6 +58,37 @@ Value UnderInverseRoot(Value value) {
              : BaseOf(value, -0.5);
 }
 
+// For scaled + shift, as Keras has them.
+Value NormalizedByShift(Value scaled, Value shift) {
+  const auto product = MadeOnlyFor(scaled, aten::kMul);
+  const auto difference = MadeOnlyFor(shift, aten::kSub);
+  if (!product || !difference) return {};
+  const bool is_swapped = !OtherOperand(difference->other, aten::kMul, product->other);
+  const Value x = is_swapped ? product->other : product->self;
+  Value scale = is_swapped ? product->self : product->other;
+  if (MeanOf(OtherOperand(difference->other, aten::kMul, scale)) != x || x.dims() != scaled.dims())
+    return {};
+  Value weight;
+  if (const auto weighted = MadeBy(scale, aten::kMul)) {
+    weight = weighted->self.is_constant() ? weighted->self : weighted->other;
+    scale = OtherOperand(scale, aten::kMul, weight);
+  }
+  const Value variance = UnderInverseRoot(scale);
+  const auto sum = MadeBy(variance, aten::kAdd);
+  const auto square = MadeBy(sum ? MeanOf(sum->self) : Value(), aten::kMul);
+  const auto deviation = MadeBy(square ? square->self : Value(), aten::kSub);
+  if (!deviation || deviation->self != x || MeanOf(deviation->other) != x) return {};
+  const auto suits = [&](Value parameter) {
+    return parameter.element_count() == x.dim(-1) && AsChannelVector(parameter, x);
+  };
+  if (!suits(difference->self) || (weight && !suits(weight))) return {};
+  auto norm = MadeBy(Normalized(square->self, variance), native::kLayerNorm);
+  if (!norm) return {};
+  if (weight) norm->weight = AsChannelVector(weight, x);
+  norm->bias = AsChannelVector(difference->self, x);
+  return Reissue(*norm);
+}
+
 // Takes `other` in as the norm's weight or, if it `adds`, its bias.
 Value WithParameter(Value normalized, Value other, bool adds) {
   auto norm = MadeOnlyFor(normalized, native::kLayerNorm);
@@ -79,7 +112,9 @@ void FuseLayerNorms(Graph& graph) {
     if (!adds && !node.Is(aten::kMul)) return {};
     const auto both = *MatchPart<aten::Binary>(node);
     for (const auto& [x, other] : {std::pair(both.self, both.other), {both.other, both.self}}) {
-      if (const Value norm = adds ? Value() : Normalized(x, UnderInverseRoot(other))) return norm;
+      if (const Value norm =
+              adds ? NormalizedByShift(x, other) : Normalized(x, UnderInverseRoot(other)))
+        return norm;
       if (const Value norm = WithParameter(x, other, adds)) return norm;
     }
     return {};

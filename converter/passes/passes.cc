@@ -16,6 +16,8 @@ std::span<const Pass> StandardPasses() {
       {"normalize channels last", NormalizeChannelsLast, true},
       {"absorb into attention", AbsorbIntoAttention, true},
       {"choose products", ChooseProducts},
+      {"project sequences", ProjectSequences, true},
+      {"gather rows", GatherRows, true},
       {"find spectra", FindSpectra, true},
       {"fuse padding", FusePadding},
       {"restore input scales", RestoreInputScales},

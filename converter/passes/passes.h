@@ -30,6 +30,10 @@ void SinkPermutations(Graph& graph);
 void NormalizeChannelsLast(Graph& graph);
 // Turns products with constant matrices into linear layers, and absorbs transposed operands.
 void ChooseProducts(Graph& graph);
+// Moves a linear layer of a sequence's entries before the loop that takes them one by one.
+void ProjectSequences(Graph& graph);
+// Copies whole rows where a gather has one index for all the elements of each.
+void GatherRows(Graph& graph);
 // Turns a layer whose weights are those of a Fourier transform into a fast one.
 void FindSpectra(Graph& graph);
 // Moves zero padding into the convolution that follows it.

@@ -18,6 +18,14 @@ ChunkReader::ChunkReader(const Tensor& operand, const Shape& result, DType dtype
   span_ = period_ * walk_.sizes[ends_with_run ? last - 1 : last];
 }
 
+ChunkReader::ChunkReader(const Tensor& operand, const Walk& walk, int64_t start, DType dtype)
+    : operand_(operand),
+      dtype_(dtype),
+      size_(static_cast<int64_t>(ElementSize(dtype))),
+      is_dense_(false),
+      walk_(walk.Merged()),
+      start_(start) {}
+
 const void* ChunkReader::Convert(const std::byte* elements, int64_t count,
                                  std::byte* target) const {
   if (operand_.dtype == dtype_) return elements;
@@ -28,13 +36,19 @@ const void* ChunkReader::Convert(const std::byte* elements, int64_t count,
 const void* ChunkReader::Gather(int64_t first, int64_t count, std::byte* target) const {
   alignas(64) std::byte unconverted[sizeof(buffer_)];
   std::byte* const gathered = operand_.dtype == dtype_ ? target : unconverted;
-  GatherRange(walk_, operand_.element_size(), operand_.at(0), first, count, gathered);
+  GatherRange(walk_, operand_.element_size(), operand_.at(start_), first, count, gathered);
   if (gathered != target) simd::Cast(operand_.dtype, gathered, dtype_, target, count);
   return target;
 }
 
 const void* ChunkReader::Prepare(int64_t first, int64_t count) {
   if (is_dense_) return Convert(operand_.at(first), count, buffer_);
+  if (period_ == 0) {
+    const int64_t run = walk_.sizes.back();
+    return walk_.strides.back() == 1 && first % run + count <= run
+               ? Convert(operand_.at(start_ + walk_.OffsetOf(first)), count, buffer_)
+               : Gather(first, count, buffer_);
+  }
   const int64_t span = first / span_;
   const int64_t phase = first % period_;
   if (phase + count <= period_ && period_ > kElementsPerChunk)

@@ -15,6 +15,8 @@ class ChunkReader {
  public:
   // `operand` broadcasts to `result`, which is not empty.
   ChunkReader(const Tensor& operand, const Shape& result, DType dtype);
+  // For the elements of `operand` that the walk reaches from `start`, of which there are some.
+  ChunkReader(const Tensor& operand, const Walk& walk, int64_t start, DType dtype);
 
   // Up to kElementsPerChunk elements of the result's order. They last until the next call.
   const void* Read(int64_t first, int64_t count) {
@@ -32,6 +34,7 @@ class ChunkReader {
   int64_t size_;
   bool is_dense_;
   Walk walk_;
+  int64_t start_ = 0;
   // A scalar or a short vector repeats: with this period, through each span of the result. One
   // buffer of repeats then serves all the chunks within a span.
   int64_t period_ = 0;

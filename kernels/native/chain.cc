@@ -12,6 +12,7 @@ namespace pteron::kernels {
 namespace {
 
 using native::kChainActivation;
+using native::kChainSliceSize;
 using native::kChainStepSize;
 using native::kMostChainOperands;
 using native::kMostChainSteps;
@@ -99,17 +100,63 @@ class Program {
   int64_t buffer_count_ = 0;
 };
 
+struct OperandSlice {
+  OperandSlice(const Args<native::Chain>& args, size_t operand)
+      : whole(*args.operands[operand]),
+        dim(args.slices[operand * kChainSliceSize]),
+        start(args.slices[operand * kChainSliceSize + 1]),
+        count(args.slices[operand * kChainSliceSize + 2]),
+        step(args.slices[operand * kChainSliceSize + 3]) {}
+
+  bool Fits() const {
+    if (dim < 0 || dim >= whole.rank() || count < 0 || start < 0 || step < 1) return false;
+    const int64_t size = whole.shape.span()[dim];
+    return count == 0 || (start < size && count - 1 <= (size - 1 - start) / step);
+  }
+  Shape shape() const {
+    Shape sizes = whole.shape;
+    sizes[static_cast<int>(dim)] = count;
+    return sizes;
+  }
+  // For a result that the slice broadcasts to.
+  void MakeReader(const Shape& result, ChunkReader* place) const {
+    Walk walk{result, BroadcastStrides(whole.shape, result.rank())};
+    int64_t& stride = walk.strides[static_cast<int>(result.rank() - whole.rank() + dim)];
+    const int64_t first = start * stride;
+    stride = count == 1 ? 0 : stride * step;
+    new (place) ChunkReader(whole, walk, first, DType::kFloat32);
+  }
+
+  const Tensor& whole;
+  int64_t dim;
+  int64_t start;
+  int64_t count;
+  int64_t step;
+};
+
+absl::StatusOr<Shape> ResultShape(const Args<native::Chain>& args) {
+  const size_t sliced = args.slices.size() / kChainSliceSize;
+  PTERON_REQUIRE(args.slices.size() % kChainSliceSize == 0 && sliced <= args.operands.size(),
+                 args.slices, " are no slices of ", Counted(args.operands.size(), "operand"));
+  Shape shape;
+  for (size_t i = 0; i < args.operands.size(); ++i) {
+    const Tensor& operand = *args.operands[i];
+    PTERON_REQUIRE(operand.dtype == DType::kFloat32 || operand.dtype == DType::kBool,
+                   "it takes float32 and bool, not ", operand.dtype);
+    PTERON_REQUIRE(i >= sliced || OperandSlice(args, i).Fits(), "a tensor of shape ", operand.shape,
+                   " has no slice ", args.slices.subspan(i * kChainSliceSize, kChainSliceSize));
+    PTERON_ASSIGN_OR_RETURN(
+        shape, BroadcastShapes(shape, i < sliced ? OperandSlice(args, i).shape() : operand.shape));
+  }
+  return shape;
+}
+
 absl::Status Chain(Call& call, const Args<native::Chain>& args) {
   Program program;
   PTERON_RETURN_IF_ERROR(program.Decode(args));
   const int64_t operands = std::ssize(args.operands);
   if (call.planning()) {
-    Shape shape;
-    for (const Tensor* operand : args.operands) {
-      PTERON_REQUIRE(operand->dtype == DType::kFloat32 || operand->dtype == DType::kBool,
-                     "it takes float32 and bool, not ", operand->dtype);
-      PTERON_ASSIGN_OR_RETURN(shape, BroadcastShapes(shape, operand->shape));
-    }
+    PTERON_ASSIGN_OR_RETURN(const Shape shape, ResultShape(args));
     return call.Declare(DType::kFloat32, shape,
                         {.per_thread = operands * int64_t{sizeof(ChunkReader)} +
                                        program.buffer_count() * kElementsPerChunk * 4});
@@ -118,7 +165,9 @@ absl::Status Chain(Call& call, const Args<native::Chain>& args) {
   const int64_t cost = 1 + std::ssize(args.steps) / 16;
   call.ForRanges(out.element_count(), cost, [&](int64_t begin, int64_t end, int slot) {
     auto* const readers = call.thread_scratch<ChunkReader>(slot);
-    for (int64_t i = 0; i < operands; ++i)
+    const auto sliced = static_cast<int64_t>(args.slices.size() / kChainSliceSize);
+    for (int64_t i = 0; i < sliced; ++i) OperandSlice(args, i).MakeReader(out.shape, readers + i);
+    for (int64_t i = sliced; i < operands; ++i)
       new (readers + i) ChunkReader(*args.operands[i], out.shape, DType::kFloat32);
     const float* terms[kMostChainOperands + kMostChainSteps] = {};
     for (int64_t first = begin; first < end; first += kElementsPerChunk) {

@@ -56,8 +56,10 @@ enum class Way : uint8_t { kProduct, kTiles, kLines };
 Way Cheapest(const ConvolutionProduct& product, const Winograd& tiles, const LineWinograd& lines,
              const Tensor& weights) {
   constexpr double kLeastGainOfTiles = 1.15;
+  constexpr double kLeastGainOfLines = 1.03;
   const double by_product = product.Cost();
-  const double by_lines = ProductWeights::AreSmall(weights) ? by_product : lines.cost();
+  const double by_lines =
+      ProductWeights::AreSmall(weights) ? by_product : kLeastGainOfLines * lines.cost();
   if (product.groups == 1 && !product.goes_by_dots() &&
       kLeastGainOfTiles * tiles.Cost() < std::min(by_product, by_lines))
     return Way::kTiles;

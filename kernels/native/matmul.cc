@@ -89,10 +89,16 @@ struct BatchedProduct {
   int64_t column_stride() const { return transposed ? shape.depth : 1; }
   int64_t depth_stride() const { return transposed ? 1 : shape.columns; }
   int64_t b_matrices() const { return b.shape.Product(0, b.rank() - 2); }
+  // Then b's columns lie along the depth, and are few or meet one row. Packing would cost more.
+  bool goes_by_dots() const {
+    return (transposed || shape.columns == 1) &&
+           GoesByDots(shape.rows == 1 ? 1 : shape.columns, 1, shape.depth);
+  }
   // The first matrices of b are read where they lie: all of them if their rows are whole panels.
   // Otherwise a panel runs on into what follows, which is harmless, and for a few rows cheaper than
   // packing.
   int64_t unpacked_matrices() const {
+    if (goes_by_dots()) return b_matrices();
     if (transposed) return 0;
     if (shape.columns % simd::kPanelWidth == 0) return b_matrices();
     if (shape.rows > kMostRowsForUnpacked || shape.depth == 0) return 0;
@@ -100,6 +106,22 @@ struct BatchedProduct {
                              0);
   }
 };
+
+void MultiplyByDots(const Call& call, const BatchedProduct& p) {
+  // With one row, the operands change places: the result lies the same way.
+  const bool swaps = p.shape.rows == 1;
+  const GemmShape shape =
+      swaps ? GemmShape{p.shape.batches, p.shape.columns, 1, p.shape.depth} : p.shape;
+  ForEachGemmTask(call, shape, [&](const GemmTask& task, int) {
+    const float* const a =
+        p.a.as<float>() + p.a_matrix.OffsetOf(task.batch) * p.shape.rows * shape.depth;
+    const float* const b =
+        p.b.as<float>() + p.b_matrix.OffsetOf(task.batch) * p.shape.columns * shape.depth;
+    simd::DotProducts(task.PartOf(DenseGemm(
+        swaps ? b : a, swaps ? a : b, p.out.as<float>() + task.batch * shape.rows * shape.columns,
+        shape.rows, shape.columns, shape.depth)));
+  });
+}
 
 void MultiplyFloats(const Call& call, const BatchedProduct& p) {
   const int64_t rows = p.shape.rows;
@@ -188,7 +210,7 @@ absl::Status Matmul(Call& call, const Args<native::Matmul>& args) {
                             : ScratchSize{b.element_count() * 8, shape.back() * 8});
   }
   if (a.dtype == DType::kFloat32) {
-    MultiplyFloats(call, product);
+    (product.goes_by_dots() ? MultiplyByDots : MultiplyFloats)(call, product);
   } else if (IsFloating(a.dtype)) {
     MultiplyPlainly<double>(call, product);
   } else {

@@ -42,7 +42,7 @@ TEST_P(PooledConvolution, GivesTheBitsOfItsStagesOnAnyNumberOfThreads) {
   const PooledLayer layers[] = {
       // Several lines in a piece, one, and a part of one, each with pixels that fill no block.
       {{2, 23, 11, 1}, 20, {3, 3}, {1, 1}, {1, 1, 1, 1}, {2, 2}},
-      {{2, 9, 131, 3}, 15, {3, 3}, {1, 1}, {1, 0, 0, 1}, {3, 2}},
+      {{2, 9, 131, 1}, 33, {3, 3}, {1, 1}, {1, 0, 0, 1}, {3, 2}},
       {{2, 11, 911, 2}, 16, {5, 3}, {2, 2}, {2, 1, 2, 1}, {2, 3}},
       // In place, and from patches.
       {{1, 8, 30, 4}, 9, {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 4}},
