@@ -45,7 +45,7 @@ pteron_test(pteron_tests
     converter/passes/use_block_products_test.cc converter/passes/use_integers_test.cc
     cord/cord_test.cc cord/paths_test.cc
     executor/c_api_test.cc executor/planned_graph.cc executor/program_test.cc
-    executor/session_test.cc executor/state_test.cc
+    executor/session_test.cc executor/state_test.cc executor/steady_steps_test.cc
     fuzz/replay_test.cc
     kernels/attention_test.cc kernels/block_linear_test.cc kernels/convolution_test.cc
     kernels/definitions_test.cc kernels/feed_forward_test.cc kernels/half_rows_test.cc

@@ -1,6 +1,7 @@
 // A chain ends in one float32 result. Walking back from there, it takes in each elementwise node of
 // the same shape that nothing outside it uses, until it is full. It reads a slice where that lies.
 #include <unordered_map>
+#include <unordered_set>
 
 #include "converter/graph/emit.h"
 #include "converter/passes/passes.h"
@@ -49,6 +50,7 @@ constexpr Row kRows[] = {
     {&aten::kAtan, Op::kAtan},
     {&aten::kAsin, Op::kAsin},
     {&aten::kAcos, Op::kAcos},
+    {&aten::kPow, Op::kPow},
     {&aten::kEq, Op::kEqual, DType::kBool},
     {&aten::kNe, Op::kUnequal, DType::kBool},
     {&aten::kLt, Op::kLess, DType::kBool},
@@ -156,6 +158,19 @@ class Finder {
   std::unordered_map<const Node*, Place> free_;
 };
 
+// If three nodes of the chain are just x < 0 ? x * slope : x, that slope. They become one step.
+Value SlopeOf(const Node& node, const Chain& chain) {
+  if (!node.Is(aten::kWhere)) return {};
+  const Value x = node.input(2);
+  const auto test = MadeOnlyFor(node.input(0), aten::kLt);
+  const auto product = MadeOnlyFor(node.input(1), aten::kMul);
+  return test && product && test->self == x && KnownScalar(test->other) == 0 &&
+                 test->other.rank() <= x.rank() && std::ranges::count(chain, test->node) > 0 &&
+                 std::ranges::count(chain, product->node) > 0
+             ? OtherOperand(node.input(1), aten::kMul, x)
+             : Value();
+}
+
 Value Fused(const Chain& chain) {
   Args<native::Chain> fused{{}, {}, {}};
   Values operands;  // as the nodes have them
@@ -165,6 +180,14 @@ Value Fused(const Chain& chain) {
     fused.operands.push_back(slice.self);
     fused.slices.insert(fused.slices.end(),
                         {axis, slice.start.value_or(0), operands.back().dim(axis), slice.step});
+  }
+  std::unordered_map<const Node*, Value> leaks;
+  std::unordered_set<const Node*> inner;
+  for (const Node* node : chain) {
+    const Value slope = SlopeOf(*node, chain);
+    if (!slope) continue;
+    leaks[node] = slope;
+    inner.insert({node->input(0)->producer, node->input(1)->producer});
   }
   Values results;
   const auto term_of = [&](Value value) {
@@ -178,7 +201,15 @@ Value Fused(const Chain& chain) {
   };
   for (auto at = chain.rbegin(); at != chain.rend(); ++at) {
     const Node& node = **at;
+    if (inner.contains(&node)) continue;
     const Step step = StepOf(node).value();
+    if (const auto leak = leaks.find(&node); leak != leaks.end()) {
+      const auto slope = term_of(leak->second);
+      fused.steps.insert(fused.steps.end(),
+                         {static_cast<int64_t>(Op::kLeak), term_of(node.input(2)), slope, slope});
+      results.push_back(node.outputs[0]);
+      continue;
+    }
     fused.steps.emplace_back(step.code);
     // A term that is not read repeats the last that is, which also makes a square.
     for (size_t i = 0; i + 1 < native::kChainStepSize; ++i)

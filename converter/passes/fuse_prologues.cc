@@ -16,8 +16,10 @@ Value WithScalingOfInput(const Node& node) {
     return {};
   const auto [source, scale, shift] = ScalingOf(dense->input);
   // A layer's result is rounded already. An exact input could lose the digits that a shift bares.
+  const auto pool = MadeBy(source, native::kMaxPool);
+  const Value unpooled = pool ? pool->input : source;
   const bool follows_layer =
-      MadeBy(source, native::kConvolution) || MadeBy(source, native::kDepthwiseConvolution);
+      MadeBy(unpooled, native::kConvolution) || MadeBy(unpooled, native::kDepthwiseConvolution);
   if (source == dense->input || !follows_layer || (shift && !AllAre(dense->pads, 0))) return {};
   const Expr depth = dense->weights.dim(2);
   const auto for_each_tap = [&](Value vector) {

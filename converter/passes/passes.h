@@ -32,8 +32,8 @@ void NormalizeChannelsLast(Graph& graph);
 void ChooseProducts(Graph& graph);
 // Moves a linear layer of a sequence's entries before the loop that takes them one by one.
 void ProjectSequences(Graph& graph);
-// Copies whole rows where a gather has one index for all the elements of each.
-void GatherRows(Graph& graph);
+// Copies whole rows where a gather or a scatter names each of their elements.
+void MoveRows(Graph& graph);
 // Turns a layer whose weights are those of a Fourier transform into a fast one.
 void FindSpectra(Graph& graph);
 // Moves zero padding into the convolution that follows it.
@@ -54,6 +54,10 @@ void UseIntegers(Graph& graph);
 void UseBlockProducts(Graph& graph);
 // Turns a linear layer of one-hot vectors into a table.
 void LookUpOneHots(Graph& graph);
+// Gives a sequence that is written as an image windows of one axis.
+void DropIdleAxes(Graph& graph);
+// Moves a positive scale and a shift after the max pool that follows them.
+void PoolBeforeScaling(Graph& graph);
 // Turns transposed convolutions into plain ones, and those with narrow groups into
 // depthwise ones.
 void SimplifyConvolutions(Graph& graph);

@@ -160,7 +160,8 @@ bool IsTwo(const Argument& operand) {
 }
 
 absl::Status Raise(Call& call, Operands operands) {
-  RowFunctions rows = RowsOf<2, Domain::kAll>([](auto a, auto b) { return Power(a, b); });
+  RowFunctions rows =
+      RowsOf<ElementOp::kPow, Domain::kAll>([](auto a, auto b) { return Power(a, b); });
   const auto square = [](const float* const* in, float* out, int64_t count) {
     simd::Binary(ElementOp::kMul, in[0], in[0], out, count);
     return true;

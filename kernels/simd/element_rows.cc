@@ -1,7 +1,10 @@
 #include "kernels/simd/targets.h"
 
+#include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/simd/elements.h"
 
@@ -54,6 +57,70 @@ HWY_INLINE Vec Mended(Vec result, Vec x, int64_t lanes, float low, float high,
   if (HWY_LIKELY(hn::AllFalse(kFloats, hn::AndNot(inside, hn::FirstN(kFloats, lanes)))))
     return result;
   return hn::IfThenElse(inside, result, EachLane(x, exact));
+}
+
+// The coefficients start with the highest power.
+template <typename... Rest>
+HWY_INLINE double PolynomialOf(double x, double sum, Rest... rest) {
+  ((sum = sum * x + rest), ...);
+  return sum;
+}
+
+// These two series have an error under 1e-9, so a power that a float can hold comes out exactly.
+// For a normal x above zero.
+HWY_INLINE double FineLog2(float x) {
+  const auto bits = std::bit_cast<uint32_t>(x);
+  const uint32_t scale = (bits - std::bit_cast<uint32_t>(0.70710678F)) & 0xff800000U;
+  const double near_one = std::bit_cast<float>(bits - scale);
+  const double s = (near_one - 1) / (near_one + 1);
+  const double atanh =
+      s * PolynomialOf(s * s, 1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1.0);
+  return (static_cast<int32_t>(scale) >> 23) + atanh * (2 / std::numbers::ln2);
+}
+
+// NaN if it is near the ends of the range, or unless `is_wanted`.
+HWY_INLINE float FineExp2(double t, bool is_wanted) {
+  const double whole = t + 0x1.8p52 - 0x1.8p52;
+  const auto fraction = static_cast<float>(
+      PolynomialOf((t - whole) * std::numbers::ln2, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040,
+                   1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2, 1.0, 1.0));
+  const auto n = static_cast<float>(whole);
+  const auto power = std::bit_cast<uint32_t>(n + (0x1p23F + 127));
+  // In integers, which the compiler will compare without a branch.
+  const bool is_unusual = !is_wanted | (power - 0x4b000002U > 250);
+  return fraction * std::bit_cast<float>(power << 23 | (0U - static_cast<uint32_t>(is_unusual)));
+}
+
+// The compiler vectorises the two series. Squares and cubes are products, as in PyTorch.
+void PowerRow(const float* bases, const float* exponents, float* out, int64_t count) {
+  constexpr int64_t kAtOnce = 64;
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    const float* const x = bases + first;
+    const float* const y = exponents + first;
+    const int64_t size = std::min(kAtOnce, count - first);
+    double logs[kAtOnce];
+    float usual[kAtOnce] = {};
+    if (std::count(y, y + size, 3.0F) < size) {
+      for (int64_t i = 0; i < size; ++i) logs[i] = FineLog2(x[i]);
+      for (int64_t i = 0; i < size; ++i) {
+        const bool is_normal = std::bit_cast<uint32_t>(x[i]) - 0x00800000U < 0x7f000000U;
+        usual[i] = FineExp2(y[i] * logs[i], is_normal);
+      }
+    }
+    ForVectors(size, [&](int64_t i, int64_t lanes) PTERON_INLINED {
+      const Vec base = LoadUpTo(x + i, lanes);
+      const Vec exponent = LoadUpTo(y + i, lanes);
+      const Vec square = hn::Mul(base, base);
+      Vec power = hn::IfThenElse(hn::Eq(exponent, Splat(2)), square, LoadUpTo(usual + i, lanes));
+      power = hn::IfThenElse(hn::Eq(exponent, Splat(3)), hn::Mul(square, base), power);
+      StoreUpTo(power, usual + i, lanes);
+      if (HWY_LIKELY(hn::AllFalse(kFloats, hn::IsNaN(power)))) return;
+      for (int64_t j = i; j < i + lanes; ++j) {
+        if (std::isnan(usual[j])) usual[j] = std::pow(x[j], y[j]);
+      }
+    });
+    std::copy_n(usual, size, out + first);
+  }
 }
 
 // Each stores `expression`, a function of the operands' vectors x, y and z.
@@ -150,6 +217,10 @@ void MapFloatRow(ElementOp op, const float* const* in, float* out, int64_t count
       return PTERON_MAP_WITHIN(-1.0F, 1.0F, Asin, asin);
     case ElementOp::kAcos:
       return PTERON_MAP_WITHIN(-1.0F, 1.0F, Acos, acos);
+    case ElementOp::kLeak:
+      return PTERON_MAP(hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, y), x));
+    case ElementOp::kPow:
+      return PowerRow(first, second, out, count);
   }
 }
 

@@ -51,13 +51,16 @@ enum class ElementOp : uint8_t {
   kAtan = 35,
   kAsin = 36,
   kAcos = 37,
+  // Of two again.
+  kLeak = 38,  // a < 0 ? a * b : a
+  kPow = 39,
 };
-inline constexpr ElementOp kLastElementOp = ElementOp::kAcos;
+inline constexpr ElementOp kLastElementOp = ElementOp::kPow;
 
 constexpr bool TakesIntegers(ElementOp op) { return op <= ElementOp::kChoose; }
 constexpr int OperandCount(ElementOp op) {
   if (op == ElementOp::kChoose) return 3;
-  return op <= ElementOp::kDiv ? 2 : 1;
+  return op <= ElementOp::kDiv || op >= ElementOp::kLeak ? 2 : 1;
 }
 
 void MapFloats(ElementOp op, const float* const* in, float* out, int64_t count);

@@ -142,6 +142,17 @@ def assert_match(actual, expected):
             np.testing.assert_array_equal(ours, theirs, f"output {index}")
 
 
+def checked_steps(model, inputs, folder):
+    """Holds a run to ONNX Runtime's, and gives the types of each operator's results."""
+    program = convert(model, folder)
+    assert_match(run(program, inputs), reference(model, optimize=False).run(None, inputs))
+    steps = report("bench", program, *input_flags(inputs, folder), "--runs=1", "--profile")
+    results = {}
+    for step in steps["profile"]:
+        results.setdefault(step["operator"], []).append(step["result"])
+    return results
+
+
 def assert_identical(actual, expected):
     assert [(a.shape, a.tobytes()) for a in actual] == [(e.shape, e.tobytes()) for e in expected]
 

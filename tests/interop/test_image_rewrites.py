@@ -230,3 +230,64 @@ def test_a_max_pool_joins_the_layer_before_it(fused, flags, tmp_path):
         assert is_fused == (strides == block), seed
         hits += is_fused
     assert 0 < hits < 16
+
+
+def test_a_positive_scale_waits_for_the_max_pool(tmp_path):
+    for seed in range(12):
+        net = Net(seed, 2, 6, 12, 14)
+        scale = np.abs(normal(8, 1, 1))
+        scale[3] = sign = net.pick([1, 1, 0, -1])
+        y = net.add("Relu", net.conv("x", 6, 8, [3, 3]))
+        y = net.add("Add", net.add("Mul", y, net.constant(scale)), net.random(8, 1, 1))
+        y = net.add("MaxPool", y, kernel_shape=[3, 2], strides=[2, 2], ceil_mode=net.pick([0, 1]))
+        steps = net.check(net.conv(y, 8, 5, [2, 2]), tmp_path)
+        assert count(steps, "chain") == (sign <= 0), seed
+
+
+def test_sequences_that_are_written_as_images(tmp_path):
+    for seed in SEEDS:
+        net = Net(seed, 2, 4, 50)
+        y = "x"
+        for kind in [
+            "Conv",
+            *(net.pick(["Conv", "Depthwise", "MaxPool", "AveragePool"]) for _ in "ab"),
+        ]:
+            idle = net.pick([0, 1])
+
+            def pair(size, other, idle=idle):
+                return [size, other] if idle else [other, size]
+
+            axis = net.constant(np.int64([2 + idle]))
+            image = net.add("Unsqueeze", y, axis)
+            stride = net.pick([1, 2])
+            window = {"strides": pair(stride, 1), "pads": pair(1, 0) + pair(net.pick([0, 1]), 0)}
+            if "Pool" in kind:
+                y = net.add(kind, image, kernel_shape=pair(3, 1), **window)
+            else:
+                y = net.conv(image, 4, 4, pair(3, 1), 4 if kind == "Depthwise" else 1, **window)
+                y = net.add("Add", y, net.conv(image, 4, 4, pair(3, 1), **window))
+            y = net.add("Relu", net.add("Squeeze", y, axis))
+        steps = net.check(y, tmp_path)
+        windows = [result for name, result in steps if name.endswith(("pool", "convolution"))]
+        assert windows
+        assert not any(result.endswith(", 1, 4]") for result in windows), seed
+
+
+def test_large_windows_and_groups(tmp_path):
+    """These have the work to go by Winograd along one axis."""
+    for seed in SEEDS:
+        net = Net(seed, 2, 48, 41, 37)
+        kernel = [net.pick([2, 3, 4, 5, 6, 7, 9]), net.pick([1, 2, 3, 5])]
+        stride, dilation = net.pick([(1, 1), (1, 1), (1, 2), (2, 1), (3, 1)])
+        group = net.pick([1, 1, 2, 6])
+        y = net.conv(
+            "x",
+            48,
+            net.pick([24, 60] + [3] * (group == 1)),
+            kernel,
+            group,
+            strides=[stride, net.pick([1, 2])],
+            dilations=[dilation, net.pick([1, 1, 3])],
+            pads=[net.pick([0, 1, 4]) for _ in range(4)],
+        )
+        net.check(net.add(net.pick(["Relu", "Sigmoid"]), y), tmp_path)

@@ -75,7 +75,9 @@ double OfOneOrQuotient(Op op, double x, double y) {
                             std::cos(x),
                             std::atan(x),
                             std::asin(x),
-                            std::acos(x)};
+                            std::acos(x),
+                            x < 0 ? x * y : x,
+                            std::pow(x, y)};
   return results[static_cast<int>(op) - static_cast<int>(Op::kDiv)];
 }
 
@@ -103,6 +105,21 @@ TEST_P(Elements, EachOperationMatchesTheCLibrary) {
           << "operation " << code << " of " << x[i] << ", " << y[i];
     }
   }
+}
+
+TEST_P(Elements, PowersThatAFloatCanHoldAreExact) {
+  std::vector<float> bases, exponents, expected;
+  for (int root = 1; root <= 60; ++root) {
+    for (const int given : {1, 2, 4}) {
+      for (int wanted = 0; wanted <= 4; ++wanted) {
+        bases.push_back(static_cast<float>(std::pow(root, given)));
+        exponents.push_back(static_cast<float>(wanted) / static_cast<float>(given));
+        expected.push_back(static_cast<float>(std::pow(root, wanted)));
+      }
+    }
+  }
+  simd::Binary(Op::kPow, bases.data(), exponents.data(), bases.data(), std::ssize(bases));
+  EXPECT_EQ(bases, expected);
 }
 
 TEST_P(Elements, AnActivationOfNanHasTheSameBitsWhereverItFalls) {
@@ -193,6 +210,44 @@ TEST_P(Elements, AChainGivesWhatItsStepsDo) {
       const float y = in < 0 ? in * slope.values[i % 5] : in;
       ASSERT_EQ(result.values[i], std::max(y * y - in, 0.0F) + y) << i;
     }
+  }
+}
+
+TEST_P(Elements, AChainReadsSlicesWhereTheyLie) {
+  const int64_t subtract[] = {Code(Op::kSub), 0, 1, 1};
+  for (const Shape& shape : {Shape{6, 8, 10}, {4, 6, 1300}, {700, 4, 2}}) {
+    Floats x(shape, 1);
+    Tensor* const operands[] = {&x.tensor, &x.tensor};
+    for (int dim = 0; dim < 3; ++dim) {
+      // The second half, less every other entry.
+      const int64_t half = shape[dim] / 2;
+      const int64_t slices[] = {dim, half, half, 1, dim, 0, half, 2};
+      const Floats result = Must(RunKernel(native::kChain, {operands, subtract, {}, slices}, 3, 3));
+      const Around around(shape, dim);
+      ASSERT_EQ(result.values.size() * 2, x.values.size());
+      for (int64_t i = 0; i < std::ssize(result.values); ++i) {
+        const int64_t start = i / around.inner / half * 2 * half * around.inner + i % around.inner;
+        const int64_t at = i / around.inner % half;
+        ASSERT_EQ(result.values[i], x.values[start + (half + at) * around.inner] -
+                                        x.values[start + 2 * at * around.inner])
+            << dim;
+      }
+    }
+  }
+}
+
+TEST(Chain, RefusesSlicesThatAreNotThere) {
+  Floats x({4}, 1);
+  Tensor* const operands[] = {&x.tensor};
+  const int64_t negate[] = {Code(Op::kNeg), 0, 0, 0};
+  const std::vector<int64_t> cases[] = {{0, 0, 1},           {0, 0, 1, 1, 0, 0, 1, 1},
+                                        {1, 0, 1, 1},        {0, 4, 1, 1},
+                                        {0, -1, 1, 1},       {0, 1, 4, 1},
+                                        {0, 0, 3, 2},        {0, 0, 2, 0},
+                                        {0, 0, 3, INT64_MAX}};
+  for (const std::vector<int64_t>& slices : cases) {
+    EXPECT_THAT(RunKernel(native::kChain, {operands, negate, {}, slices}, 1, 1).status().ToString(),
+                testing::HasSubstr("no slice"));
   }
 }
 

@@ -162,7 +162,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Not", "", PTERON_LOWER(Not(c[0]))},
     {"And", "", PTERON_LOWER(And(c[0], c[1]))},
     {"Or", "", PTERON_LOWER(Compare(aten::kLogicalOr, c[0], c[1]))},
-    {"Xor", "", PTERON_LOWER(Compare(aten::kLogicalXor, c[0], c[1]))},
+    {"Xor", "", PTERON_LOWER(Compare(aten::kNe, c[0], c[1]))},
     {"Where", "", PTERON_LOWER(Where(c[0], c[1], c[2]))},
     PTERON_BITWISE("BitwiseAnd", aten::kBitwiseAnd),
     PTERON_BITWISE("BitwiseOr", aten::kBitwiseOr),

@@ -16,9 +16,29 @@ constexpr std::string_view kLearnedSlope = R"(
     return %y)";
 
 TEST(FuseChains, BranchesThatMeetBecomeOneOperator) {
-  ExpectRewrite(FuseChains, Text(kChainOperands, kLearnedSlope), Text(kChainOperands, R"(
-      %y float32[n, 2] = pteron::chain([%x, %slope, %zero], [2, 0, 1, 1, 7, 0, 2, 2, 13, -2, -1, 0], [])
+  ExpectRewrite(FuseChains, Text(kChainOperands, With(kLearnedSlope, {{"::lt", "::gt"}})),
+                Text(kChainOperands, R"(
+      %y float32[n, 2] = pteron::chain([%x, %slope, %zero], [2, 0, 1, 1, 9, 0, 2, 2, 13, -2, -1, 0], [])
       return %y)"));
+}
+
+TEST(FuseChains, ALearnedSlopeIsOneStep) {
+  ExpectRewrite(FuseChains, Text(kChainOperands, kLearnedSlope), Text(kChainOperands, R"(
+      %y float32[n, 2] = pteron::chain([%slope, %x], [38, 1, 0, 0], [])
+      return %y)"));
+}
+
+TEST(FuseChains, SlicesThatNothingElseReadsAreNotCopied) {
+  const std::string text = Text(kChainOperands, R"(
+      %a float32[n, 1] = aten::slice_copy.Tensor_out(%x, 1, 0, 1)
+      %b float32[n, 1] = aten::slice_copy.Tensor_out(%x, 1, 1, 2)
+      %y float32[n, 1] = aten::mul.out(%a, %b)
+      return %y, %a)");
+  ExpectRewrite(FuseChains, text, Text(kChainOperands, R"(
+      %a float32[n, 1] = aten::slice_copy.Tensor_out(%x, 1, 0, 1)
+      %y float32[n, 1] = pteron::chain([%x, %a], [2, 1, 0, 0], [], [1, 1, 1, 1])
+      return %y, %a)"));
+  ExpectUntouched(FuseChains, text + ", %b");
 }
 
 TEST(FuseChains, AResultThatIsNeededElsewhereStaysOutside) {

@@ -30,6 +30,25 @@ TEST(FuseLayerNorms, OneThatIsSpelledOutBecomesOne) {
                 kFused);
 }
 
+TEST(FuseLayerNorms, KerasShiftsByTheScaledMean) {
+  const std::string parameters = R"(
+      %w float32[4] = const {1, 2, 3, 4}
+      %b float32[4] = const {5, 6, 7, 8})";
+  const std::string text =
+      parameters + With(kSpelledOut, {{"%y float32[4, 4] = aten::div.out(%centred, %root)", R"(
+      %inverse float32[4, 1] = aten::reciprocal.out(%root)
+      %scale float32[4, 4] = aten::mul.out(%inverse, %w)
+      %scaled float32[4, 4] = aten::mul.out(%x, %scale)
+      %moved float32[4, 4] = aten::mul.out(%mean, %scale)
+      %shift float32[4, 4] = aten::sub.out(%b, %moved)
+      %y float32[4, 4] = aten::add.out(%scaled, %shift))"}});
+  ExpectRewrite(FuseLayerNorms, text, parameters + With(kFused, {{"(%x,", "(%x, %w, %b,"}}));
+  ExpectUntouched(FuseLayerNorms, With(text, {{"(%mean, %scale)", "(%variance, %scale)"}}));
+  ExpectUntouched(FuseLayerNorms, With(text, {{"(%x, %scale)", "(%centred, %scale)"}}));
+  ExpectUntouched(FuseLayerNorms, With(text, {{"%b float32[4]", "%b float32[4, 1]"}}));
+  ExpectUntouched(FuseLayerNorms, With(text, {{"(%b, %moved)", "(%x, %moved)"}}));
+}
+
 TEST(FuseLayerNorms, TheRootMayBeAnyOperatorThatGivesIt) {
   for (const std::string_view inverse : {
            "%root float32[4, 1] = aten::rsqrt.out(%sum)",

@@ -1,0 +1,84 @@
+// Exporters index single elements where whole rows move. An index for each row leaves one check and
+// one copy for it, and fewer indices to store.
+#include <numeric>
+
+#include "base/cast.h"
+#include "converter/graph/shape_ops.h"
+#include "converter/passes/passes.h"
+#include "converter/passes/rewrite.h"
+
+namespace pteron::converter {
+namespace {
+
+constexpr int64_t kShortestMovedRow = 4;
+
+// PyTorch expands the indices of `gather` along the rows. This gathers the rows' numbers first.
+Value GatherRows(const Node& node) {
+  const auto gather = Match(node, aten::kGather);
+  if (!gather || gather->self.rank() < 2 || gather->self.is_constant()) return {};
+  const Value x = gather->self;
+  const int axis = x.Axis(Fixed(gather->dim));
+  Value indices = gather->index;
+  const auto wrapped = MadeBy(indices, native::kFlatIndex);
+  if (wrapped) {
+    const auto view = MadeBy(wrapped->coordinates, aten::kViewCopy);
+    if (!view || view->self.dims() != indices.dims() || wrapped->sizes != Dims{x.dim(axis)})
+      return {};
+    indices = view->self;
+  }
+  const auto expansion = MadeBy(indices, aten::kExpandCopy);
+  if (!expansion) return {};
+  const Value few = WithRank(expansion->self, x.rank());
+  int rank = x.rank();
+  while (rank > axis + 1 && few.dim(rank - 1) == 1 && indices.dim(rank - 1) == x.dim(rank - 1))
+    --rank;
+  const Expr row = shape::ProductOf(Part(x.dims(), rank, x.rank()));
+  if (row.range().max < kShortestMovedRow) return {};
+
+  const Dims rows = Part(x.dims(), 0, rank);
+  indices = Expand(View(few, Part(few.dims(), 0, rank)), Part(indices.dims(), 0, rank));
+  if (wrapped) indices = FlatIndex(Unsqueeze(indices, {-1}), wrapped->sizes);
+  const Value numbers = Emit(aten::kGather,
+                             {.self = View(Arange(x.graph(), shape::ProductOf(rows)), rows),
+                              .dim = axis,
+                              .index = indices},
+                             {DType::kInt64, indices.dims()});
+  return View(Take(View(x, {shape::ProductOf(rows), row}), 0, numbers), node.outputs[0].dims());
+}
+
+// An assignment to a slice is exported with a constant index for each element.
+Value ScatterRows(const Node& node) {
+  auto scatter = Match(node, native::kScatter);
+  if (!scatter || scatter->input.rank() != 1 || !scatter->input.dim(0).is_constant() ||
+      !scatter->indices.is_literal())
+    return {};
+  const Value indices = scatter->indices;
+  const int64_t count = Fixed(indices.element_count());
+  const auto bytes = indices->constant->ReadAll();
+  const auto at = [&](int64_t i) { return LoadAs<int64_t>(indices.dtype(), bytes.data(), i); };
+  const int64_t size = Fixed(scatter->input.dim(0));
+  int64_t row = std::gcd(size, count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (at(i) < 0 || at(i) >= size) return {};
+    if (i == 0 || at(i) != at(i - 1) + 1) row = std::gcd(row, std::gcd(i, at(i)));
+  }
+  if (row < kShortestMovedRow) return {};
+  Dims rows;
+  for (int64_t i = 0; i < count; i += row) rows.emplace_back(at(i) / row);
+  scatter->input = View(scatter->input, {size / row, row});
+  scatter->dim = 0;
+  scatter->indices = IntegerTensor(indices.graph(), {count / row}, rows);
+  scatter->updates = View(scatter->updates, {count / row, row});
+  return View(Emit(native::kScatter, *scatter, scatter->input->type), {size});
+}
+
+}  // namespace
+
+void MoveRows(Graph& graph) {
+  if (!graph.MayCall({aten::kGather, native::kScatter})) return;
+  Rewrite(graph, [](const Node& node) {
+    return node.Is(aten::kGather) ? GatherRows(node) : ScatterRows(node);
+  });
+}
+
+}  // namespace pteron::converter
