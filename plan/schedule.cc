@@ -8,12 +8,17 @@ namespace {
 class Scheduler {
  public:
   explicit Scheduler(const Plan& plan)
-      : plan_(plan), homes_(plan.tensors.size()), varies_(plan.tensors.size(), kNever) {
+      : plan_(plan),
+        homes_(plan.tensors.size()),
+        varies_(plan.tensors.size(), kNever),
+        is_result_(plan.tensors.size()) {
     schedule_.first_stage.resize(plan.blocks.size());
     schedule_.states = TraceStates(plan);
   }
 
   Schedule Run() {
+    for (const uint32_t output : plan_.blocks[0].outputs) is_result_[output] = true;
+    TraceResults(plan_.blocks[0]);
     AddBlock(0);
     return std::move(schedule_);
   }
@@ -39,11 +44,27 @@ class Scheduler {
       owner.steady_buffers.insert(home.buffer);
   }
 
+  // Marks the tensors whose bytes a result of the method may be.
+  void TraceResults(const Plan::Block& block) {
+    for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
+      for (size_t i = 0; i < step->outputs.size(); ++i) {
+        if (!is_result_[step->outputs[i]]) continue;
+        if (step->is_view()) is_result_[step->arguments[0].integers[0]] = true;
+        if (step->kind == Plan::StepKind::kLoop && i < step->arguments[2].integers.size())
+          is_result_[step->arguments[2].integers[i]] = true;
+        for (size_t k = 0; step->kind == Plan::StepKind::kIf && k < step->blocks.size(); ++k)
+          is_result_[plan_.blocks[step->blocks[k]].outputs[i]] = true;
+      }
+      for (const uint32_t inner : step->blocks) TraceResults(plan_.blocks[inner]);
+    }
+  }
+
   int VariationOf(const Plan::Step& step) const {
-    if (step.kernel->trait == kernels::Trait::kRandom ||
-        (!step.outputs.empty() && schedule_.states.HomeOf(step.outputs[0]) >= 0))
-      return loops_;
-    int variation = kNever;
+    int variation = step.kernel->trait == kernels::Trait::kRandom ? loops_ : kNever;
+    for (const uint32_t output : step.outputs) {
+      // A caller may write to a result.
+      if (is_result_[output] || schedule_.states.HomeOf(output) >= 0) variation = loops_;
+    }
     for (const Plan::Argument& argument : step.arguments) {
       if (!argument.holds_tensors()) continue;
       for (const int64_t tensor : argument.integers)
@@ -108,6 +129,7 @@ class Scheduler {
   std::vector<Home> homes_;
   // How often each tensor changes: never, with each run (0), or in the loop at this depth.
   std::vector<int> varies_;
+  std::vector<bool> is_result_;
   int loops_ = 0;  // around the step at hand
   Schedule schedule_;
 };

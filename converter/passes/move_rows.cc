@@ -11,6 +11,8 @@ namespace pteron::converter {
 namespace {
 
 constexpr int64_t kShortestMovedRow = 4;
+// With fixed sizes, the file holds their numbers.
+constexpr int64_t kMostNumberedRows = 1 << 14;
 
 // PyTorch expands the indices of `gather` along the rows. This gathers the rows' numbers first.
 Value GatherRows(const Node& node) {
@@ -33,9 +35,10 @@ Value GatherRows(const Node& node) {
   while (rank > axis + 1 && few.dim(rank - 1) == 1 && indices.dim(rank - 1) == x.dim(rank - 1))
     --rank;
   const Expr row = shape::ProductOf(Part(x.dims(), rank, x.rank()));
-  if (row.range().max < kShortestMovedRow) return {};
-
   const Dims rows = Part(x.dims(), 0, rank);
+  if (row.range().max < kShortestMovedRow || shape::ProductOf(rows).range().min > kMostNumberedRows)
+    return {};
+
   indices = Expand(View(few, Part(few.dims(), 0, rank)), Part(indices.dims(), 0, rank));
   if (wrapped) indices = FlatIndex(Unsqueeze(indices, {-1}), wrapped->sizes);
   const Value numbers = Emit(aten::kGather,

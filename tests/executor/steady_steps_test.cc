@@ -49,6 +49,15 @@ TEST(SteadySteps, AreKeptBesideAFixedPlanToo) {
   EXPECT_EQ(CallsOf(model, "aten::neg.out"), 1);
 }
 
+TEST(SteadySteps, AResultThatTheCallerHasSpoiltIsComputedAgain) {
+  PlannedGraph model(With(kRamp, {{"return %y", "return %seen"}}));
+  const FloatArray x{{3}, {5, 5, 5}};
+  const TensorView input = x.view();
+  const TensorView result = Must(model.interpreter().Run({&input, 1}))[0];
+  static_cast<float*>(const_cast<void*>(result.data))[1] = 7;
+  EXPECT_THAT(Must(model.Run({x})), ElementsAre(0, -1, -2));
+}
+
 TEST(SteadySteps, LargeResultsAreNotKeptBetweenRuns) {
   PlannedGraph model(kRamp, {.profile = true});
   const FloatArray zeros{{1'100'000}, std::vector<float>(1'100'000)};
