@@ -28,6 +28,31 @@ Value ConstantOf(Graph& graph, DType dtype, const Ints& shape, const std::vector
   return graph.NewConstant(OwnedConstant(dtype, Shape(shape), std::move(bytes)));
 }
 
+// PyTorch joins the amounts of a pad, and then reorders them. Reading the parts and reordering
+// their symbols keeps the zeros known, and with them the batch and the channels.
+std::optional<Dims> ReadBeforeMoves(Value tensor, shape::Range range) {
+  constexpr size_t kMostMoves = 8;
+  std::vector<const Node*> moves;
+  for (; tensor->producer != nullptr && moves.size() < kMostMoves;
+       tensor = moves.back()->input(0)) {
+    const Node& node = *tensor->producer;
+    if (!node.Is(aten::kViewCopy) && !node.Is(aten::kFlip) && !node.Is(aten::kPermuteCopy)) break;
+    moves.push_back(&node);
+  }
+  if (moves.empty() || tensor->producer == nullptr || !tensor->producer->Is(aten::kCat) ||
+      tensor.rank() != 1 || tensor.dtype() != DType::kInt64 || !tensor.dim(0).is_constant() ||
+      tensor.dim(0).offset() > 2 * kMaxRank)
+    return std::nullopt;
+  Value moved =
+      IntegerTensor(tensor.graph(), {tensor.dim(0).offset()}, ReadElements(tensor, range));
+  for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
+    Arguments arguments = (*move)->arguments;
+    arguments[0] = moved;
+    moved = EmitList(*(*move)->kernel, std::move(arguments), (*move)->outputs[0]->type);
+  }
+  return KnownElements(moved);
+}
+
 // Whether the elements that a call computes with or moves come from a weight that may be swapped.
 bool TakesSwappableElements(const kernels::Kernel& kernel, const Arguments& arguments) {
   const auto is_swappable = [](Value tensor) {
@@ -131,6 +156,7 @@ Dims ReadElements(Value tensor, shape::Range range) {
     }
     return elements;
   }
+  if (std::optional<Dims> moved = ReadBeforeMoves(tensor, range)) return *moved;
   const Expr count = tensor.element_count();
   if (!count.is_constant() || count.offset() > kMostKnownElements) {
     Refuse("it takes sizes from a tensor whose length is not fixed, or is above the limit of ",

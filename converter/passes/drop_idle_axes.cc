@@ -1,6 +1,7 @@
 // Keras makes a sequence into an image of one line for a convolution, and of one column for a pool.
 // Kernels run along lines, so a column is slow, and the views between the two hide them from the
 // passes that would join them.
+#include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
@@ -36,6 +37,20 @@ Value WithOneAxis(const Node& node, const ops::Operator<S>& op) {
   return View(Emit(op, *window, {DType::kFloat32, sequence_of(result)}), result.dims());
 }
 
+// So that a scale or a shift between two such layers does not keep the views apart.
+Value BeforeTheView(const Node& node) {
+  const auto view = MadeOnlyFor(node.input(0), aten::kViewCopy);
+  if (!view || view->self.rank() != 3 || node.input(0).rank() != 4 ||
+      node.outputs[0].dims() != node.input(0).dims() || view->self.dim(2) != node.input(0).dim(3))
+    return {};
+  const Value vector = node.input(1).element_count() == view->self.dim(2)
+                           ? AsChannelVector(node.input(1), node.input(0))
+                           : Value();
+  if (!vector) return {};
+  return View(node.Is(aten::kMul) ? view->self * vector : view->self + vector,
+              node.outputs[0].dims());
+}
+
 }  // namespace
 
 void DropIdleAxes(Graph& graph) {
@@ -49,6 +64,8 @@ void DropIdleAxes(Graph& graph) {
                  ? View(view->self, dims)
                  : Value();
     }
+    if ((node.Is(aten::kMul) || node.Is(aten::kAdd)) && IsPlainArithmetic(node))
+      return BeforeTheView(node);
     if (node.Is(native::kConvolution)) return WithOneAxis(node, native::kConvolution);
     if (node.Is(native::kMaxPool)) return WithOneAxis(node, native::kMaxPool);
     if (node.Is(native::kAveragePool)) return WithOneAxis(node, native::kAveragePool);

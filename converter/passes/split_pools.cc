@@ -25,18 +25,36 @@ Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
 template <typename S>
 Value PoolLines(Value x, Args<S> pool, size_t axis, Expr size, const ops::Operator<S>& op) {
   pool.input = x;
+  pool.pads = {pool.pads[axis], pool.pads[pool.kernel.size() + axis]};
   pool.kernel = {pool.kernel[axis]};
   pool.strides = {pool.strides[axis]};
   pool.dilations = {pool.dilations[axis]};
-  pool.pads = {pool.pads[axis], pool.pads[2 + axis]};
   return Emit(op, pool, {DType::kFloat32, {x.dim(0), size, x.dim(2)}});
+}
+
+// A window that slides along only its first axis takes all that follows for channels.
+template <typename S>
+Value WithWideChannels(const Matched<S>& pool, const ops::Operator<S>& op) {
+  const Value x = pool.input;
+  const size_t rank = pool.kernel.size();
+  if (rank < 2 || x.dim(-1).range().max >= kFewestLanes) return {};
+  for (size_t axis = 1; axis < rank; ++axis) {
+    if (pool.kernel[axis] != 1 || pool.strides[axis] != 1 || pool.pads[axis] != 0 ||
+        pool.pads[rank + axis] != 0)
+      return {};
+  }
+  const Dims& result = pool.node->outputs[0].dims();
+  const Value lines = View(x, {x.dim(0), x.dim(1), shape::ProductOf(Part(x.dims(), 2, x.rank()))});
+  return View(PoolLines<S>(lines, pool, 0, result[1], op), result);
 }
 
 template <typename S>
 Value Split(const Node& node, const ops::Operator<S>& op) {
   const auto pool = Match(node, op);
-  const std::optional<Ints> kernel = pool ? AsInts(pool->kernel) : std::nullopt;
-  const std::optional<Ints> strides = pool ? AsInts(pool->strides) : std::nullopt;
+  if (!pool) return {};
+  if (const Value wide = WithWideChannels(*pool, op)) return wide;
+  const std::optional<Ints> kernel = AsInts(pool->kernel);
+  const std::optional<Ints> strides = AsInts(pool->strides);
   if (!kernel || !strides || kernel->size() != 2) return {};
   const Value result = node.outputs[0];
   if (result.dim(3) == 1 &&

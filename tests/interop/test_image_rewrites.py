@@ -291,3 +291,47 @@ def test_large_windows_and_groups(tmp_path):
             pads=[net.pick([0, 1, 4]) for _ in range(4)],
         )
         net.check(net.add(net.pick(["Relu", "Sigmoid"]), y), tmp_path)
+
+
+def test_a_pool_along_one_axis_takes_the_others_for_channels(tmp_path):
+    for seed in range(16):
+        net = Net(seed, 2, 1, 12, *[5, 7][: 1 + seed % 2])
+        rest = len(net.shape) - 3
+        stride = net.pick([1, 1, 2])
+        y = net.add(
+            net.pick(["MaxPool", "AveragePool"]),
+            "x",
+            kernel_shape=[4] + [1] * rest,
+            strides=[net.pick([1, 3])] + [stride] * rest,
+            ceil_mode=net.pick([0, 1]),
+            pads=[2] + [0] * rest + [1] + [0] * rest,
+        )
+        results = [result for name, result in net.check(y, tmp_path) if name.endswith("pool")]
+        assert stride > 1 or results[0].endswith((", 5]", ", 35]")), seed
+
+
+def test_a_scale_between_columns_moves_into_the_next_layer(tmp_path):
+    net = Net(1, 2, 4, 30, 1)
+    y = net.add("Relu", net.conv("x", 4, 6, [3, 1]))
+    y = net.add("Add", net.add("Mul", y, net.random(6, 1, 1)), net.random(6, 1, 1))
+    assert count(net.check(net.conv(y, 6, 5, [3, 1]), tmp_path), "chain", "mul.out", "add.out") == 0
+
+
+def test_a_pad_of_computed_amounts_leaves_the_other_sizes_known(tmp_path):
+    """The amounts are reordered as PyTorch exports them, and only a run can tell one."""
+    net = Net(3, 2, 4, 30)
+
+    def integers(*items):
+        return net.constant(np.int64(items))
+
+    length = net.add("Cast", net.add("Shape", "x", start=2), to=1)
+    amount = net.add("Cast", net.add("Sqrt", length), to=7)
+    pads = net.add("Concat", integers(2), amount, integers(0, 0, 0, 0), axis=0)
+    pairs = net.add("Reshape", pads, integers(-1, 2))
+    pairs = net.add("Slice", pairs, integers(-1), integers(-99), integers(0), integers(-1))
+    pads = net.add("Reshape", net.add("Transpose", pairs), integers(-1))
+    net.check(net.conv(net.add("Pad", "x", pads, mode='"reflect"'), 4, 6, [3]), tmp_path)
+    assert report("dump", tmp_path / "model.pte")["methods"][0]["outputs"][0]["shape"][:2] == [
+        "n",
+        6,
+    ]
