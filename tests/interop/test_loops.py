@@ -19,7 +19,10 @@ WEIGHTS = {
 
 
 def check(model, calls, folder):
-    return [checked_steps(model, inputs, folder) for inputs in calls][0]
+    """The steps of the first call."""
+    for inputs in calls[1:]:
+        checked_steps(model, inputs, folder)
+    return checked_steps(model, calls[0], folder)
 
 
 def cell(copy="u2 = Identity(u1)", advance="t2 = Add(t, one)"):
