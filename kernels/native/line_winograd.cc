@@ -71,9 +71,10 @@ bool LineWinograd::FindAxes() {
     if (!IsIdle(axes[1]) || !IsIdle(axes[2])) return false;
     across_.input = across_.output = axes[1].input * axes[2].input;
   }
-  // A filter bank's quiet results must not get the rounding of the loud ones beside them.
-  if (along_.kernel == product_.window.taps() &&
-      channels_ <= kMostChannelsOfSignal * product_.groups)
+  // A filter bank's quiet results must not get the rounding of the loud ones beside them, nor must
+  // the zeros and whole numbers that a filter makes of a mask.
+  if (channels_ <= kMostChannelsOfSignal * product_.groups &&
+      (along_.kernel == product_.window.taps() || product_.outputs <= kMostChannelsOfSignal))
     return false;
   return along_.kernel > along_.stride && (along_.stride == 1 || along_.dilation == 1);
 }

@@ -335,3 +335,13 @@ def test_a_pad_of_computed_amounts_leaves_the_other_sizes_known(tmp_path):
         "n",
         6,
     ]
+
+
+@pytest.mark.parametrize(("outputs", "kernel"), [(1, [15, 15]), (4, [5, 5]), (64, [1, 25])])
+def test_filters_of_masks_and_signals_keep_exact_zeros(outputs, kernel, tmp_path):
+    model = parse_model(
+        "g (float[1, 1, 90, 400] x) => (float[?, ?, ?, ?] y) { y = Conv(x, w) }",
+        w=np.ones((outputs, 1, *kernel), np.float32),
+    )
+    inputs = {"x": (normal(1, 1, 90, 400) > 3).astype(np.float32)}
+    assert_identical(run(convert(model, tmp_path), inputs), reference(model).run(None, inputs))
