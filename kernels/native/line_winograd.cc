@@ -15,6 +15,8 @@ constexpr double kProductsPerLineRow = 30;  // at one point, however short it is
 constexpr double kProductsPerLineLayer = 25e3;
 // For the transformed weights of a layer, and for the inputs of a block.
 constexpr double kMostTransformedFloats = 1 << 21;
+// With two taps in a part, the gain is too small for more memory.
+constexpr double kMostWeightsOfTwoTaps = 1 << 17;
 
 constexpr int64_t kMostChannelsOfSignal = 4;
 
@@ -86,6 +88,8 @@ double LineWinograd::CostOfParts() const {
   const double per_tap = product_.CostOfPixel() / Real(along_.kernel);
   if (points * Real(parts_.count) * std::max(per_tap, Real(most_tiles_) * row) >
       kMostTransformedFloats)
+    return INFINITY;
+  if (parts_.taps == 2 && points * Real(parts_.count) * per_tap > kMostWeightsOfTwoTaps)
     return INFINITY;
   const double weights = ((points - 1) * Real(parts_.count) + Real(whole_parts())) * per_tap;
   const int64_t tiles = std::min(most_tiles_, tiles_per_line_);
