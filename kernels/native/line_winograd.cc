@@ -8,8 +8,10 @@
 namespace pteron::kernels {
 namespace {
 
-// What other work costs, in products. A value is one float at one point.
-constexpr double kProductsPerLineWeight = 12;
+// What other work costs, in products. A value is one float at one point. Weights count for more
+// than they take, which keeps plain sums for short sequences: there the gain is small, and a speech
+// synthesiser magnifies the rounding.
+constexpr double kProductsPerLineWeight = 20;
 constexpr double kProductsPerLineValue = 6;
 constexpr double kProductsPerLineRow = 30;  // at one point, however short it is
 constexpr double kProductsPerLineLayer = 25e3;
