@@ -53,6 +53,7 @@ void Multiply(const Call& call, const Args<native::Convolution>& args,
 
 enum class Way : uint8_t { kProduct, kTiles, kLines };
 
+// Neither the batch nor the threads have a say, so they cannot change a result.
 Way Cheapest(const ConvolutionProduct& product, const Winograd& tiles, const LineWinograd& lines,
              const Tensor& weights) {
   constexpr double kLeastGainOfTiles = 1.15;

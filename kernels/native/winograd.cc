@@ -47,7 +47,7 @@ double Winograd::Cost() const {
   const auto tiles = static_cast<double>(tiles_per_image_);
   const double products =
       (tiles + kTilesPerWeightTransform * std::max(1.0, tiles / kTilesPerBlock)) * inputs * outputs;
-  return simd::kWinogradPositions *
+  return simd::kWinogradPositions * static_cast<double>(depth.output) *
          (products + kProductsPerTransform * tiles * (std::max(inputs, 16.0) + outputs) / 2);
 }
 
