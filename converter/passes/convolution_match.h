@@ -18,6 +18,14 @@ inline bool IsPointwise(const Args<native::Convolution>& dense) {
          AllAre(dense.pads, 0);
 }
 
+// Makes a window of one of its axes.
+void KeepOnlyAxis(auto& window, size_t axis) {
+  window.pads = {window.pads[axis], window.pads[window.kernel.size() + axis]};
+  window.kernel = {window.kernel[axis]};
+  window.strides = {window.strides[axis]};
+  window.dilations = {window.dilations[axis]};
+}
+
 // Whether a pass may change them. Shared weights would be stored twice, and encoded ones widened.
 bool HasOwnFloatWeights(const auto& product) {
   const Value weights = product.weights;

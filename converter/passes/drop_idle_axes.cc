@@ -3,6 +3,7 @@
 // passes that would join them.
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -30,10 +31,7 @@ Value WithOneAxis(const Node& node, const ops::Operator<S>& op) {
   if constexpr (requires { window->residual; }) {
     if (window->residual) window->residual = View(window->residual, sequence_of(result));
   }
-  window->kernel = {window->kernel[kept]};
-  window->strides = {window->strides[kept]};
-  window->dilations = {window->dilations[kept]};
-  window->pads = {window->pads[kept], window->pads[2 + kept]};
+  KeepOnlyAxis(*window, kept);
   return View(Emit(op, *window, {DType::kFloat32, sequence_of(result)}), result.dims());
 }
 

@@ -181,13 +181,9 @@ Value Fused(const Chain& chain) {
     fused.slices.insert(fused.slices.end(),
                         {axis, slice.start.value_or(0), operands.back().dim(axis), slice.step});
   }
-  std::unordered_map<const Node*, Value> leaks;
   std::unordered_set<const Node*> inner;
   for (const Node* node : chain) {
-    const Value slope = SlopeOf(*node, chain);
-    if (!slope) continue;
-    leaks[node] = slope;
-    inner.insert({node->input(0)->producer, node->input(1)->producer});
+    if (SlopeOf(*node, chain)) inner.insert({node->input(0)->producer, node->input(1)->producer});
   }
   Values results;
   const auto term_of = [&](Value value) {
@@ -203,8 +199,8 @@ Value Fused(const Chain& chain) {
     const Node& node = **at;
     if (inner.contains(&node)) continue;
     const Step step = StepOf(node).value();
-    if (const auto leak = leaks.find(&node); leak != leaks.end()) {
-      const auto slope = term_of(leak->second);
+    if (const Value factor = SlopeOf(node, chain)) {
+      const auto slope = term_of(factor);
       fused.steps.insert(fused.steps.end(),
                          {static_cast<int64_t>(Op::kLeak), term_of(node.input(2)), slope, slope});
       results.push_back(node.outputs[0]);

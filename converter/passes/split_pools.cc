@@ -3,6 +3,7 @@
 // An image of one channel would use one lane, so its other axis stands in for the channels.
 #include "converter/graph/emit.h"
 #include "converter/graph/shape_ops.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -25,10 +26,7 @@ Args<S> AlongOneAxis(Args<S> pool, size_t axis) {
 template <typename S>
 Value PoolLines(Value x, Args<S> pool, size_t axis, Expr size, const ops::Operator<S>& op) {
   pool.input = x;
-  pool.pads = {pool.pads[axis], pool.pads[pool.kernel.size() + axis]};
-  pool.kernel = {pool.kernel[axis]};
-  pool.strides = {pool.strides[axis]};
-  pool.dilations = {pool.dilations[axis]};
+  KeepOnlyAxis(pool, axis);
   return Emit(op, pool, {DType::kFloat32, {x.dim(0), size, x.dim(2)}});
 }
 
