@@ -29,6 +29,7 @@ std::span<const Pass> StandardPasses() {
       {"look up one-hots", LookUpOneHots, true},
       {"remove idle permutations", RemoveIdlePermutations, true},
       {"drop idle axes", DropIdleAxes, true},
+      {"fuse padding", FusePadding, true},
       {"pool before scaling", PoolBeforeScaling, true},
       {"simplify convolutions", SimplifyConvolutions, true},
       {"fold branches", FoldBranches, true},

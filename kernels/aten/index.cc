@@ -1,4 +1,5 @@
 // Operators that take positions from a tensor. Every position is checked before it is used.
+#include <algorithm>
 #include <cstring>
 
 #include "base/cast.h"
@@ -20,12 +21,20 @@ absl::Status OutOfRange(int64_t index, int64_t size) {
   return Invalid("index ", index, " is out of range for a dimension of size ", size);
 }
 
+// Calls visit(a pointer to the indices), so that a loop need not ask for their type.
+auto WithIndices(const Tensor& indices, auto visit) {
+  return indices.dtype == DType::kInt64 ? visit(indices.as<const int64_t>())
+                                        : visit(indices.as<const int32_t>());
+}
+
 absl::Status CheckIndices(const Tensor& indices, int64_t size) {
-  for (int64_t i = 0, count = indices.element_count(); i < count; ++i) {
-    const int64_t index = IndexAt(indices, i);
-    if (index < 0 || index >= size) return OutOfRange(index, size);
-  }
-  return absl::OkStatus();
+  return WithIndices(indices, [&](const auto* first) {
+    const auto* const end = first + indices.element_count();
+    const auto* const bad = std::find_if(first, end, [=](int64_t index) {
+      return static_cast<uint64_t>(index) >= static_cast<uint64_t>(size);
+    });
+    return bad == end ? absl::OkStatus() : OutOfRange(*bad, size);
+  });
 }
 
 inline void CopyElements(std::byte* target, const std::byte* source, int64_t bytes) {
@@ -44,17 +53,23 @@ absl::Status FlatIndex(Call& call, const Args<native::FlatIndex>& args) {
                  "indices of shape ", indices.shape, " do not address the sizes ", sizes);
   if (call.planning())
     return call.Declare(DType::kInt64, indices.shape.Slice(0, indices.rank() - 1));
-  const Tensor& out = call.output();
-  for (int64_t i = 0, next = 0, count = out.element_count(); i < count; ++i) {
-    int64_t position = 0;
-    for (const int64_t size : sizes) {
-      const int64_t index = IndexAt(indices, next++);
-      if (index < -size || index >= size) return OutOfRange(index, size);
-      position = position * size + (index < 0 ? index + size : index);
+  auto* const positions = call.output().as<int64_t>();
+  const int64_t count = call.output().element_count();
+  const int64_t axes = std::ssize(sizes);
+  if (axes == 0) std::fill_n(positions, count, 0);
+  return WithIndices(indices, [&](const auto* coordinates) {
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      const int64_t size = sizes[axis];
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t index = coordinates[i * axes + axis];
+        const int64_t wrapped = index < 0 ? index + size : index;
+        if (static_cast<uint64_t>(wrapped) >= static_cast<uint64_t>(size))
+          return OutOfRange(index, size);
+        positions[i] = axis == 0 ? wrapped : positions[i] * size + wrapped;
+      }
     }
-    out.as<int64_t>()[i] = position;
-  }
-  return absl::OkStatus();
+    return absl::OkStatus();
+  });
 }
 
 // Reading packed rows lets a tied embedding be stored once.
@@ -109,11 +124,13 @@ void ForEachPosition(const Walk& walk, const Tensor& indices, int64_t stride, in
                      int64_t end, auto visit) {
   const int64_t length = walk.sizes.back();
   const int64_t step = walk.strides.back();
-  for (int64_t i = begin; i < end;) {
-    const int64_t stop = std::min(end, (i / length + 1) * length);
-    for (int64_t offset = walk.OffsetOf(i); i < stop; ++i, offset += step)
-      visit(i, offset + IndexAt(indices, i) * stride);
-  }
+  WithIndices(indices, [&](const auto* index) {
+    for (int64_t i = begin; i < end;) {
+      const int64_t stop = std::min(end, (i / length + 1) * length);
+      for (int64_t offset = walk.OffsetOf(i); i < stop; ++i, offset += step)
+        visit(i, offset + index[i] * stride);
+    }
+  });
 }
 
 absl::Status Gather(Call& call, const Args<aten::Gather>& args) {

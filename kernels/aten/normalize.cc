@@ -13,7 +13,7 @@
 namespace pteron::kernels {
 namespace {
 
-// A line of a tensor as dense T, and the way back. Dense lines of T are used where they lie.
+// Copies one line of a tensor to dense T, and back.
 template <typename T>
 class LineBuffer {
  public:
@@ -22,20 +22,14 @@ class LineBuffer {
   LineBuffer(const Around& around, std::byte* scratch)
       : around_(around), values_(reinterpret_cast<T*>(scratch)), raw_(scratch + around.size * 8) {}
 
-  const T* Read(const Tensor& x, int64_t line) {
+  T* Read(const Tensor& x, int64_t line) {
     const std::byte* start = x.at(around_.StartOf(line));
-    if (InPlace(x)) return reinterpret_cast<const T*>(start);
     StridedCopy{x.element_size(), {around_.size}, start, {around_.inner}, raw_, {1}}.Run(nullptr);
     CastElements(x.dtype, raw_, kDTypeOf<T>, values_, around_.size);
     return values_;
   }
 
-  T* Target(const Tensor& out, int64_t line) {
-    return InPlace(out) ? out.as<T>() + line * around_.size : values_;
-  }
-
   void Write(const Tensor& out, int64_t line) {
-    if (InPlace(out)) return;
     CastElements(kDTypeOf<T>, values_, out.dtype, raw_, around_.size);
     StridedCopy{out.element_size(), {around_.size}, raw_, {1}, out.at(around_.StartOf(line)),
                 {around_.inner}}
@@ -43,15 +37,12 @@ class LineBuffer {
   }
 
  private:
-  bool InPlace(const Tensor& tensor) const {
-    return around_.inner == 1 && tensor.dtype == kDTypeOf<T>;
-  }
-
   Around around_;
   T* values_;
   std::byte* raw_;
 };
 
+// Calls function(in, out, lines, size) on dense lines of T, where they lie if they are such.
 template <typename T, typename Function>
 absl::Status ForLines(Call& call, const Tensor& x, int dim, Function function) {
   const Around around(x.shape, dim);
@@ -60,9 +51,14 @@ absl::Status ForLines(Call& call, const Tensor& x, int dim, Function function) {
     return call.Declare(x.dtype, x.shape, {.per_thread = LineBuffer<T>::ScratchBytes(around)});
   }
   call.ForRanges(around.lines(), around.size * 2 + 32, [&](int64_t begin, int64_t end, int slot) {
+    if (around.inner == 1 && x.dtype == kDTypeOf<T>) {
+      return function(x.as<T>() + begin * around.size, call.output().as<T>() + begin * around.size,
+                      end - begin, around.size);
+    }
     LineBuffer<T> buffer(around, call.thread_scratch<std::byte>(slot));
     for (int64_t line = begin; line < end; ++line) {
-      function(buffer.Read(x, line), buffer.Target(call.output(), line), around.size);
+      T* const values = buffer.Read(x, line);
+      function(values, values, 1, around.size);
       buffer.Write(call.output(), line);
     }
   });
@@ -70,13 +66,14 @@ absl::Status ForLines(Call& call, const Tensor& x, int dim, Function function) {
 }
 
 template <bool kLogarithm>
-void PlainSoftmax(const double* in, double* out, int64_t count) {
-  const double largest = *std::max_element(in, in + count);
-  double total = 0;
-  for (int64_t i = 0; i < count; ++i) total += std::exp(in[i] - largest);
-  const double shift = std::log(total);
-  for (int64_t i = 0; i < count; ++i) {
-    out[i] = kLogarithm ? in[i] - largest - shift : std::exp(in[i] - largest) / total;
+void PlainSoftmax(const double* in, double* out, int64_t rows, int64_t count) {
+  for (; rows > 0 && count > 0; --rows, in += count, out += count) {
+    const double largest = *std::max_element(in, in + count);
+    double total = 0;
+    for (int64_t i = 0; i < count; ++i) total += std::exp(in[i] - largest);
+    const double shift = std::log(total);
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = kLogarithm ? in[i] - largest - shift : std::exp(in[i] - largest) / total;
   }
 }
 
@@ -118,9 +115,10 @@ absl::Status Softmax(Call& call, const Args<aten::Softmax>& args) {
   if (x.dtype == DType::kFloat64) return ForLines<double>(call, x, dim, PlainSoftmax<kLogarithm>);
   const Around around(x.shape, dim);
   if (x.dtype != DType::kFloat32 || (around.inner == 1 && around.size >= kShortestLine)) {
-    return ForLines<float>(call, x, dim, [](const float* in, float* out, int64_t count) {
-      simd::Softmax(in, kLogarithm, out, count);
-    });
+    return ForLines<float>(call, x, dim,
+                           [](const float* in, float* out, int64_t rows, int64_t count) {
+                             simd::Softmax(in, kLogarithm, out, rows, count);
+                           });
   }
   if (call.planning()) return call.Declare(x.dtype, x.shape);
   (around.inner == 1 ? SoftmaxOfShortRows : SoftmaxOfColumns)(call, x.as<float>(), around,
@@ -136,10 +134,12 @@ absl::Status LayerNorm(Call& call, const Args<native::LayerNorm>& args) {
                    "parameters of shape ", parameter->shape, " do not fit an input of shape ",
                    x.shape);
   }
-  return ForLines<float>(call, x, x.rank() - 1, [&](const float* in, float* out, int64_t count) {
-    simd::Normalize(in, FloatsOf(args.weight), FloatsOf(args.bias),
-                    static_cast<float>(args.epsilon.real()), args.centre, out, count);
-  });
+  return ForLines<float>(call, x, x.rank() - 1,
+                         [&](const float* in, float* out, int64_t rows, int64_t count) {
+                           simd::Normalize({FloatsOf(args.weight), FloatsOf(args.bias),
+                                            static_cast<float>(args.epsilon.real()), args.centre},
+                                           in, out, rows, count);
+                         });
 }
 
 constexpr Kernel kNormalizeKernels[] = {

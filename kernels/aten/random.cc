@@ -10,6 +10,7 @@
 #include "kernels/aten/copy.h"
 #include "kernels/core/random_source.h"
 #include "kernels/core/table.h"
+#include "kernels/simd/elements.h"
 #include "ops/create.h"
 #include "ops/native.h"
 
@@ -23,13 +24,39 @@ double Uniform(uint64_t word, DType dtype = DType::kFloat64) {
   const int bits = dtype == DType::kFloat64
                        ? 53
                        : (dtype == DType::kFloat32 ? 24 : 8 + (dtype == DType::kFloat16 ? 3 : 0));
-  return static_cast<double>(word >> (64 - bits)) / static_cast<double>(uint64_t{1} << bits);
+  return static_cast<double>(static_cast<int64_t>(word >> (64 - bits) << (53 - bits))) * 0x1p-53;
 }
 
 // By the Box-Muller transform.
 double Normal(const RandomStream& stream, int64_t i) {
   return std::sqrt(-2 * std::log(1 - Uniform(stream[2 * i]))) *
          std::cos(2 * std::numbers::pi * Uniform(stream[2 * i + 1]));
+}
+
+// The same in float32, where log(1 + u / (1 - u)) keeps the digits that -log(1 - u) would lose.
+void FillNormal(const RandomStream& stream, int64_t begin, int64_t end, float* out) {
+  using enum simd::ElementOp;
+  constexpr int64_t kAtOnce = 256;
+  float radii[kAtOnce];
+  float angles[kAtOnce];
+  for (int64_t first = begin; first < end; first += kAtOnce) {
+    const int64_t count = std::min(kAtOnce, end - first);
+    for (int64_t i = 0; i < count; ++i) {
+      const double u = Uniform(stream[2 * (first + i)]);
+      radii[i] = static_cast<float>(u / (1 - u));
+      angles[i] = static_cast<float>(2 * std::numbers::pi * Uniform(stream[2 * (first + i) + 1]));
+    }
+    simd::Unary(kLog1p, radii, radii, count);
+    simd::Binary(kAdd, radii, radii, radii, count);
+    simd::Unary(kSqrt, radii, radii, count);
+    simd::Unary(kCos, angles, angles, count);
+    simd::Binary(kMul, radii, angles, out + first, count);
+  }
+}
+
+void FillUniform(const RandomStream& stream, int64_t begin, int64_t end, float* out) {
+  for (int64_t i = begin; i < end; ++i)
+    out[i] = static_cast<float>(Uniform(stream[i], DType::kFloat32));
 }
 
 absl::Status Noise(Call& call, const Args<native::Noise>& args) {
@@ -46,6 +73,8 @@ absl::Status Noise(Call& call, const Args<native::Noise>& args) {
   const RandomStream stream = call.random().NextStream(
       args.seed ? std::optional(std::bit_cast<uint64_t>(args.seed->real())) : std::nullopt);
   call.ForRanges(out.element_count(), kCostOfDraw, [&](int64_t begin, int64_t end, int) {
+    if (out.dtype == DType::kFloat32)
+      return (args.normal ? FillNormal : FillUniform)(stream, begin, end, out.as<float>());
     for (int64_t i = begin; i < end; ++i) {
       StoreAs(out.dtype, out.data, i,
               args.normal ? Normal(stream, i) : Uniform(stream[i], out.dtype));

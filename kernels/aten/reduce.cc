@@ -173,23 +173,38 @@ absl::Status Reduce(Call& call, const Tensor& x, std::optional<Integers> dims, b
   return absl::OkStatus();
 }
 
+// Of `count` lines that lie side by side.
 template <Op kOp, typename T>
-void AccumulateLine(const Tensor& x, const Tensor& out, const Around& around, int64_t line) {
-  const auto accumulate = [&](auto load, auto store) {
-    T total = Identity<kOp, T>(out.dtype);
-    for (int64_t i = 0, at = around.StartOf(line); i < around.size; ++i, at += around.inner) {
-      total = Combine<kOp>(total, load(at));
-      store(at, total);
-    }
-  };
+void AccumulateLines(const Tensor& x, const Tensor& out, const Around& around, int64_t line,
+                     int64_t count) {
+  const int64_t start = around.StartOf(line);
+  const int64_t end = start + around.size * around.inner;
+  const T identity = Identity<kOp, T>(out.dtype);
   using Common = std::conditional_t<std::is_floating_point_v<T>, float, T>;
-  if (x.dtype == kDTypeOf<Common> && out.dtype == x.dtype) {
-    return accumulate(
-        [in = x.as<Common>()](int64_t at) { return T{in[at]}; },
-        [to = out.as<Common>()](int64_t at, T total) { to[at] = static_cast<Common>(total); });
+  if (x.dtype != kDTypeOf<Common> || out.dtype != x.dtype) {
+    for (int64_t i = 0; i < count; ++i) {
+      T total = identity;
+      for (int64_t at = start + i; at < end; at += around.inner) {
+        total = Combine<kOp>(total, LoadAs<T>(x.dtype, x.data, at));
+        StoreAs(out.dtype, out.data, at, total);
+      }
+    }
+    return;
   }
-  accumulate([&](int64_t at) { return LoadAs<T>(x.dtype, x.data, at); },
-             [&](int64_t at, T total) { StoreAs(out.dtype, out.data, at, total); });
+  const auto add = [in = x.as<Common>(), to = out.as<Common>()](T& total, int64_t at) {
+    total = Combine<kOp>(total, T{in[at]});
+    to[at] = static_cast<Common>(total);
+  };
+  if (count == 1) {
+    T total = identity;
+    for (int64_t at = start; at < end; at += around.inner) add(total, at);
+    return;
+  }
+  T totals[kChunk];
+  std::fill_n(totals, count, identity);
+  for (int64_t at = start; at < end; at += around.inner) {
+    for (int64_t i = 0; i < count; ++i) add(totals[i], at + i);
+  }
 }
 
 template <Op kOp>
@@ -201,7 +216,10 @@ absl::Status Accumulate(Call& call, const Args<aten::Accumulation>& args) {
   const Around around(x.shape, dim);
   WithAccumulator(out.dtype, [&]<typename T>(T) {
     call.ForRanges(around.lines(), around.size * 16, [&](int64_t begin, int64_t end, int) {
-      for (int64_t line = begin; line < end; ++line) AccumulateLine<kOp, T>(x, out, around, line);
+      for (int64_t line = begin, count = 0; line < end; line += count) {
+        count = std::min({end - line, around.inner - line % around.inner, kChunk});
+        AccumulateLines<kOp, T>(x, out, around, line, count);
+      }
     });
   });
   return absl::OkStatus();

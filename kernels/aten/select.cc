@@ -9,6 +9,7 @@
 #include "base/cast.h"
 #include "kernels/core/strided.h"
 #include "kernels/core/table.h"
+#include "kernels/core/transpose.h"
 #include "kernels/simd/reduce_rows.h"
 #include "ops/index.h"
 #include "ops/native.h"
@@ -38,16 +39,52 @@ uint64_t KeyOf(const Tensor& x, int64_t at) {
   return (bits & kSign) != 0 ? ~bits : bits | kSign;
 }
 
-void FindFloats(const Call& call, const float* in, const Around& around, bool largest) {
-  auto* const out = call.output().as<int64_t>();
-  call.ForRanges(around.lines(), around.size, [&](int64_t begin, int64_t end, int) {
-    for (int64_t line = begin; around.inner == 1 && line < end; ++line)
-      out[line] = simd::FindInRow(largest, in + line * around.size, around.size);
-    for (int64_t line = begin, count = 0; around.inner > 1 && line < end; line += count) {
+// Rows up to this long do not fill a vector, and are better taken side by side.
+constexpr int64_t kShortRow = 8;
+constexpr int64_t kShortRowsAtOnce = 256;
+
+void FindFloats(const float* in, const Around& around, bool largest, int64_t begin, int64_t end,
+                int64_t* out) {
+  const int64_t size = around.size;
+  for (int64_t line = begin, count = 1; line < end; line += count) {
+    if (around.inner > 1) {
       count = std::min(end - line, around.inner - line % around.inner);
-      simd::FindInColumns(largest, in + around.StartOf(line), around.size, around.inner, count,
+      simd::FindInColumns(largest, in + around.StartOf(line), size, around.inner, count,
                           out + line);
+    } else if (size > kShortRow) {
+      out[line] = simd::FindInRow(largest, in + line * size, size);
+    } else {
+      alignas(64) float columns[kShortRow * kShortRowsAtOnce];
+      count = std::min(end - line, kShortRowsAtOnce);
+      Transpose32(in + line * size, size, count, size, columns, count);
+      simd::FindInColumns(largest, columns, size, count, count, out + line);
     }
+  }
+}
+
+// The position in its line of the first element with the least key(offset).
+int64_t FindLeastKey(const Around& around, int64_t line, auto key) {
+  int64_t at = around.StartOf(line);
+  int64_t found = 0;
+  auto least = key(at);
+  for (int64_t i = 1; i < around.size; ++i) {
+    const auto own = key(at += around.inner);
+    found = own < least ? i : found;
+    least = std::min(least, own);
+  }
+  return found;
+}
+
+int64_t FindAny(const Tensor& x, const Around& around, bool largest, int64_t line) {
+  if (x.dtype == DType::kInt64) {
+    return FindLeastKey(around, line, [in = x.as<int64_t>(), flip = largest ? -1 : 0](int64_t at) {
+      return in[at] ^ flip;
+    });
+  }
+  return FindLeastKey(around, line, [&, has_nans = IsFloating(x.dtype)](int64_t at) {
+    const uint64_t key = KeyOf(x, at);
+    // NaN wins either way.
+    return largest || (has_nans && ~key == 0) ? ~key : key;
   });
 }
 
@@ -67,21 +104,15 @@ absl::Status ArgExtreme(Call& call, const Args<aten::ArgExtreme>& args) {
     }
     return call.Declare(DType::kInt64, shape);
   }
-  if (x.dtype == DType::kFloat32 && around.size <= simd::kMostRowsToSearch) {
-    FindFloats(call, x.as<float>(), around, kLargest);
-    return absl::OkStatus();
-  }
-  call.ForRanges(around.lines(), around.size * 4, [&](int64_t begin, int64_t end, int) {
-    for (int64_t line = begin; line < end; ++line) {
-      Ranked best{~uint64_t{0}, 0};
-      for (int64_t i = 0, at = around.StartOf(line); i < around.size; ++i, at += around.inner) {
-        const uint64_t key = KeyOf(x, at);
-        // NaN wins either way.
-        best = std::min(best, {kLargest || (IsFloating(x.dtype) && ~key == 0) ? ~key : key, i});
-      }
-      call.output().as<int64_t>()[line] = best.index;
-    }
-  });
+  auto* const out = call.output().as<int64_t>();
+  const bool by_vectors = x.dtype == DType::kFloat32 && around.size <= simd::kMostRowsToSearch;
+  call.ForRanges(around.lines(), around.size * (by_vectors ? 1 : 4),
+                 [&](int64_t begin, int64_t end, int) {
+                   if (by_vectors)
+                     return FindFloats(x.as<float>(), around, kLargest, begin, end, out);
+                   for (int64_t line = begin; line < end; ++line)
+                     out[line] = FindAny(x, around, kLargest, line);
+                 });
   return absl::OkStatus();
 }
 

@@ -179,14 +179,13 @@ absl::Status LayerNorm(Call& call, const Args<aten::NativeLayerNorm>& args) {
     return call.Declare(x.dtype, x.shape);
   }
   call.ForRanges(rows[0], 2 * rows[1] + 32, [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin; row < end; ++row) {
-      const simd::RowStatistics found =
-          simd::Normalize(x.as<float>() + row * rows[1], FloatsOf(args.weight), FloatsOf(args.bias),
-                          static_cast<float>(args.eps.real()), true,
-                          call.output().as<float>() + row * rows[1], rows[1]);
-      call.output(1).as<float>()[row] = found.mean;
-      call.output(2).as<float>()[row] = found.scale;
-    }
+    simd::Normalize({.weight = FloatsOf(args.weight),
+                     .bias = FloatsOf(args.bias),
+                     .epsilon = static_cast<float>(args.eps.real()),
+                     .means = call.output(1).as<float>() + begin,
+                     .scales = call.output(2).as<float>() + begin},
+                    x.as<float>() + begin * rows[1], call.output().as<float>() + begin * rows[1],
+                    end - begin, rows[1]);
   });
   return absl::OkStatus();
 }

@@ -125,6 +125,14 @@ T Sign(T x) {
   return x > 0 ? 1 : (x == 0 || std::isnan(static_cast<double>(x)) ? x : static_cast<T>(-1));
 }
 
+// Only an infinity, or a zero, is its own double.
+bool FindInfinities(const float* const* in, float* out, int64_t count) {
+  simd::Binary(ElementOp::kAdd, in[0], in[0], out, count);
+  simd::Binary(ElementOp::kEqual, in[0], out, out, count);
+  simd::Binary(ElementOp::kAnd, in[0], out, out, count);
+  return true;
+}
+
 // The arguments after `op` are those of RowsOf.
 #define PTERON_UNARY(op, how, domain, ...) \
   PTERON_KERNEL(op, RunElementwise(call, {args.self}, RowsOf<how, Domain::domain>(__VA_ARGS__)))
@@ -174,7 +182,8 @@ constexpr Kernel kUnaryKernels[] = {
     PTERON_LIBM(aten::kCos, ElementOp::kCos, cos),
     PTERON_LIBM(aten::kCosh, 1, cosh),
     PTERON_LIBM(aten::kExpm1, ElementOp::kExpm1, expm1),
-    PTERON_LIBM(aten::kIsinf, 1, isinf),
+    PTERON_UNARY(
+        aten::kIsinf, 1, kFloats, [](auto x) { return std::isinf(x); }, FindInfinities),
     PTERON_UNARY(
         aten::kIsnan, 1, kFloats, [](auto x) { return std::isnan(x); },
         [](const float* const* in, float* out, int64_t count) {

@@ -59,8 +59,9 @@ absl::Status NormalizeBlocks(Call& call, const Args<native::NormalizeBlocks>& ar
   call.ForRanges(RowsOf(x), 2 * depth, [&](int64_t begin, int64_t end, int slot) {
     auto* const normalized = call.thread_scratch<float>(slot);
     for (int64_t row = begin; row < end; ++row) {
-      simd::Normalize(x.as<float>() + row * depth, FloatsOf(args.weight), FloatsOf(args.bias),
-                      static_cast<float>(args.epsilon.real()), args.centre, normalized, depth);
+      simd::Normalize({FloatsOf(args.weight), FloatsOf(args.bias),
+                       static_cast<float>(args.epsilon.real()), args.centre},
+                      x.as<float>() + row * depth, normalized, 1, depth);
       simd::RoundToBlocks(normalized, depth, args.block, call.output().at(row * row_bytes));
     }
   });

@@ -11,7 +11,7 @@ namespace pteron::kernels::simd {
 // apart. The sums are those of WindowWeightedSum.
 struct AxisFilter {
   // The outputs that share their loads. They lie a dilation apart.
-  static constexpr int kAtOnce = 7;
+  static constexpr int kAtOnce = 6;
   static constexpr int64_t kFewestChannels = 16;
 
   const float* input = nullptr;

@@ -146,21 +146,40 @@ HWY_INLINE float SumOf(int64_t count, Term term) {
   return static_cast<float>(total);
 }
 
-void SoftmaxRow(const float* in, bool logarithm, float* out, int64_t count) {
-  Vec largest = Splat(-Activation::kInfinity);
-  ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    largest = hn::Max(largest, Fill(LoadUpTo(in + i, lanes), lanes, -Activation::kInfinity));
-  });
-  largest = hn::MaxOfLanes(kFloats, largest);
-  const float total = SumOf(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    const Vec power = ExpOfNegative(hn::Sub(LoadUpTo(in + i, lanes), largest));
-    if (!logarithm) StoreUpTo(power, out + i, lanes);
-    return power;
-  });
-  const Vec norm = Splat(logarithm ? std::log(total) : 1 / total);
-  if (logarithm) return PTERON_MAP(hn::Sub(hn::Sub(x, largest), norm));
-  in = out;
-  PTERON_MAP(hn::Mul(x, norm));
+// Each stage of a short row waits for the one before, so several rows go through a stage together.
+constexpr int64_t kMostRowsAtOnce = 8;
+int64_t RowsAtOnce(int64_t count) { return count <= 256 ? kMostRowsAtOnce : 1; }
+
+void SoftmaxOfRows(const float* inputs, bool logarithm, float* outputs, int64_t rows,
+                   int64_t count) {
+  for (int64_t together = RowsAtOnce(count); rows > 0;
+       rows -= together, inputs += together * count, outputs += together * count) {
+    together = std::min(together, rows);
+    float shifts[kMostRowsAtOnce];
+    float totals[kMostRowsAtOnce];
+    for (int64_t r = 0; r < together; ++r) {
+      Vec largest = Splat(-Activation::kInfinity);
+      ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
+        largest = hn::Max(
+            largest, Fill(LoadUpTo(inputs + r * count + i, lanes), lanes, -Activation::kInfinity));
+      });
+      shifts[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+    }
+    for (int64_t r = 0; r < together; ++r) {
+      totals[r] = SumOf(count, [&, shift = Splat(shifts[r])](int64_t i, int64_t lanes) HWY_ATTR {
+        const Vec power = ExpOfNegative(hn::Sub(LoadUpTo(inputs + r * count + i, lanes), shift));
+        if (!logarithm) StoreUpTo(power, outputs + r * count + i, lanes);
+        return power;
+      });
+    }
+    for (int64_t r = 0; r < together; ++r) {
+      const float* const in = (logarithm ? inputs : outputs) + r * count;
+      float* const out = outputs + r * count;
+      const Vec shift = Splat(shifts[r]);
+      const Vec norm = Splat(logarithm ? std::log(totals[r]) : 1 / totals[r]);
+      logarithm ? PTERON_MAP(hn::Sub(hn::Sub(x, shift), norm)) : PTERON_MAP(hn::Mul(x, norm));
+    }
+  }
 }
 
 void SoftmaxOfColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
@@ -198,21 +217,41 @@ void RoundRowToGrid(const float* in, float step, float low, float high, float* o
                      Splat(step)));
 }
 
-RowStatistics NormalizeRow(const float* in, const float* weight, const float* bias, float epsilon,
-                           bool centre, float* out, int64_t count) {
+void NormalizeRows(const RowNorm norm, const float* inputs, float* outputs, int64_t rows,
+                   int64_t count) {
   const auto size = static_cast<float>(count);
-  const auto load = [&](int64_t i, int64_t lanes) HWY_ATTR { return LoadUpTo(in + i, lanes); };
-  const Vec mean = Splat(centre ? SumOf(count, load) / size : 0);
-  const float squares = SumOf(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    const Vec deviation = hn::Sub(load(i, lanes), mean);
-    return hn::Mul(deviation, deviation);
-  });
-  const Vec scale = Splat(1 / std::sqrt(squares / size + epsilon));
-  // Adding negative zero changes nothing, not even the sign of a zero.
-  PTERON_MAP(hn::MulAdd(hn::Mul(hn::Sub(x, mean), scale),
-                        weight == nullptr ? Splat(1) : LoadUpTo(weight + i, lanes),
-                        bias == nullptr ? Splat(-0.0F) : LoadUpTo(bias + i, lanes)));
-  return {hn::GetLane(mean), hn::GetLane(scale)};
+  for (int64_t first = 0, together = RowsAtOnce(count); first < rows; first += together) {
+    together = std::min(together, rows - first);
+    const auto load = [&](int64_t r, int64_t i, int64_t lanes) PTERON_INLINED {
+      return LoadUpTo(inputs + (first + r) * count + i, lanes);
+    };
+    float means[kMostRowsAtOnce] = {};
+    float scales[kMostRowsAtOnce] = {};
+    for (int64_t r = 0; norm.centre && r < together; ++r)
+      means[r] =
+          SumOf(count, [&](int64_t i, int64_t lanes) HWY_ATTR { return load(r, i, lanes); }) / size;
+    for (int64_t r = 0; r < together; ++r) {
+      scales[r] = SumOf(count, [&, mean = Splat(means[r])](int64_t i, int64_t lanes) HWY_ATTR {
+        const Vec deviation = hn::Sub(load(r, i, lanes), mean);
+        return hn::Mul(deviation, deviation);
+      });
+    }
+    for (int64_t r = 0; r < together; ++r)
+      scales[r] = 1 / std::sqrt(scales[r] / size + norm.epsilon);
+    for (int64_t r = 0; r < together; ++r) {
+      const float* const in = inputs + (first + r) * count;
+      float* const out = outputs + (first + r) * count;
+      const Vec mean = Splat(means[r]);
+      const Vec scale = Splat(scales[r]);
+      // Adding negative zero changes nothing, not even the sign of a zero.
+      PTERON_MAP(hn::MulAdd(hn::Mul(hn::Sub(x, mean), scale),
+                            norm.weight == nullptr ? Splat(1) : LoadUpTo(norm.weight + i, lanes),
+                            norm.bias == nullptr ? Splat(-0.0F) : LoadUpTo(norm.bias + i, lanes)));
+      if (norm.means == nullptr) continue;
+      norm.means[first + r] = means[r];
+      norm.scales[first + r] = scales[r];
+    }
+  }
 }
 
 #undef PTERON_MAP_INTERLEAVED
@@ -226,16 +265,16 @@ namespace pteron::kernels::simd {
 
 HWY_EXPORT(ActivateRow);
 HWY_EXPORT(SoftmaxOfColumns);
-HWY_EXPORT(SoftmaxRow);
-HWY_EXPORT(NormalizeRow);
+HWY_EXPORT(SoftmaxOfRows);
+HWY_EXPORT(NormalizeRows);
 HWY_EXPORT(RoundRowToGrid);
 
 void Activate(Activation activation, const float* in, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(ActivateRow)(activation, in, out, count);
 }
 
-void Softmax(const float* in, bool logarithm, float* out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(SoftmaxRow)(in, logarithm, out, count);
+void Softmax(const float* in, bool logarithm, float* out, int64_t rows, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxOfRows)(in, logarithm, out, rows, count);
 }
 
 void SoftmaxColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
@@ -247,9 +286,8 @@ void RoundToGrid(const float* in, float step, float low, float high, float* out,
   HWY_DYNAMIC_DISPATCH(RoundRowToGrid)(in, step, low, high, out, count);
 }
 
-RowStatistics Normalize(const float* in, const float* weight, const float* bias, float epsilon,
-                        bool centre, float* out, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(NormalizeRow)(in, weight, bias, epsilon, centre, out, count);
+void Normalize(const RowNorm& norm, const float* in, float* out, int64_t rows, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(NormalizeRows)(norm, in, out, rows, count);
 }
 
 }  // namespace pteron::kernels::simd

@@ -126,7 +126,8 @@ void WindowMax(const WindowBlock& block);
 // In all that follow, `out` may be the same array as an input.
 void Activate(Activation activation, const float* in, float* out, int64_t count);
 
-void Softmax(const float* in, bool logarithm, float* out, int64_t count);
+// Of each row of a dense matrix.
+void Softmax(const float* in, bool logarithm, float* out, int64_t rows, int64_t count);
 // Of each column of a matrix whose rows are `stride` apart.
 void SoftmaxColumns(const float* in, bool logarithm, float* out, int64_t rows, int64_t columns,
                     int64_t stride);
@@ -134,14 +135,16 @@ void SoftmaxColumns(const float* in, bool logarithm, float* out, int64_t rows, i
 // Rounds to the nearest multiple of `step`, from `low` to `high` steps.
 void RoundToGrid(const float* in, float step, float low, float high, float* out, int64_t count);
 
-struct RowStatistics {
-  float mean = 0;
-  float scale = 0;  // 1 / sqrt(variance + epsilon)
+// out = (in - mean) * scale * weight + bias, where the scale is 1 / sqrt(variance + epsilon).
+struct RowNorm {
+  const float* weight = nullptr;  // optional
+  const float* bias = nullptr;    // optional
+  float epsilon = 0;
+  bool centre = true;  // or else the mean is taken as zero
+  // Optional results, both or neither, with an entry for each row.
+  float* means = nullptr;
+  float* scales = nullptr;
 };
-
-// out = (in - mean) / sqrt(variance + epsilon) * weight + bias, with optional weight and bias.
-// Without `centre` the mean is taken as zero.
-RowStatistics Normalize(const float* in, const float* weight, const float* bias, float epsilon,
-                        bool centre, float* out, int64_t count);
+void Normalize(const RowNorm& norm, const float* in, float* out, int64_t rows, int64_t count);
 
 }  // namespace pteron::kernels::simd

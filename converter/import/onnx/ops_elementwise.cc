@@ -63,7 +63,7 @@ Results IsInf(const Context& c) {
   const Value infinite = Elementwise(aten::kIsinf, {c[0]}, DType::kBool);
   const bool negative = c.Flag("detect_negative", true);
   const bool positive = c.Flag("detect_positive", true);
-  if (negative == positive) return And(infinite, ScalarLike(infinite, negative ? 1 : 0));
+  if (negative == positive) return negative ? infinite : And(infinite, ScalarLike(infinite, 0));
   return And(infinite, negative ? IsNegative(c[0]) : Not(IsNegative(c[0])));
 }
 
