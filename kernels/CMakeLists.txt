@@ -42,7 +42,8 @@ if(PTERON_SANITIZED)
 else()
   set_source_files_properties(${simd_sources}
     aten/reduce.cc aten/reduce_floats.cc core/strided.cc core/transpose.cc core/window.cc
-    native/integer_pool.cc native/linear_attention.cc native/padded_band.cc
+    native/integer_pool.cc native/linear_attention.cc native/padded_band.cc native/pool.cc
+    native/window_blocks.cc
     PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
   # On x86, GCC does not interleave independent chains of instructions unless it is asked to.
   set_property(SOURCE simd/rows.cc simd/recurrent_cells.cc APPEND PROPERTY COMPILE_OPTIONS

@@ -88,9 +88,10 @@ int64_t InputsOf(const DenseArgs& dense) {
 }
 
 bool GoesByDepthwise(const DenseArgs& dense) {
-  if (dense.weights.dim(0) == 1 || EncodingOf(dense.weights) != nullptr || !AsInts(dense.kernel))
-    return false;
+  if (EncodingOf(dense.weights) != nullptr || !AsInts(dense.kernel)) return false;
   const int64_t inputs = InputsOf(dense);
+  if (dense.weights.dim(0) == 1)
+    return inputs == 1 && dense.weights.dim(1) == 1 && dense.strides.back() == 1;
   return inputs == 1 ||
          (std::max(inputs, Fixed(dense.weights.dim(1))) <= kWidestNarrowGroup &&
           (shape::ProductOf(dense.strides) * inputs).range().max <= kMostCopiedPerResult &&

@@ -13,6 +13,7 @@ namespace {
 // A square of this many elements fits in the level 1 cache from both sides of a transposition.
 constexpr int64_t kTransposeBlock = 64;
 constexpr int64_t kLongestRun = 4096;
+constexpr int64_t kSmallestPlane = 64;
 
 template <size_t kSize>
 void CopyRunOf(const std::byte* source, int64_t source_stride, std::byte* target,
@@ -66,7 +67,7 @@ class BlockedCopy {
     for (int i = 0; transposes && i < count_; ++i) {
       if (std::abs(axes_[i].source) < std::abs(axes_[rows].source)) rows = i;
     }
-    if (count_ > 0) rows_ = Take(rows);
+    if (count_ > 0) rows_ = Take(EnoughRows(rows));
     const bool has_runs = columns_.source == 1 && columns_.target == 1;
     if (!has_runs && columns_.size < 8 && rows_.size > columns_.size) std::swap(rows_, columns_);
     const bool square = transposes && rows_.size >= 8;
@@ -100,6 +101,14 @@ class BlockedCopy {
     } else {
       axes_[count_++] = axis;
     }
+  }
+
+  // Where a plane would be done sooner than it is found, the nearest longer axis gives the rows.
+  int EnoughRows(int rows) const {
+    for (int i = count_ - 1; i >= 0 && axes_[rows].size * columns_.size < kSmallestPlane; --i) {
+      if (axes_[i].size > 2 * axes_[rows].size) rows = i;
+    }
+    return rows;
   }
 
   Axis Take(int index) {

@@ -95,10 +95,20 @@ void ConvolveAlongAxis(const Call& call, const Args<native::DepthwiseConvolution
                  step * std::min(inner, kMostPixels) * channels * axis.kernel / 8, convolve);
 }
 
+// [rows, channels] as [rows, times * channels]. Null stays null.
+const float* Repeated(const float* values, int64_t rows, int64_t channels, int64_t times,
+                      float* target) {
+  if (values == nullptr || times <= 1) return values;
+  for (int64_t i = 0; i < rows * times; ++i)
+    std::copy_n(values + i / times * channels, channels, target + i * channels);
+  return target;
+}
+
 absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvolution>& args) {
   PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
   const int64_t channels = window.channels();
+  const WindowBlocks blocks(window);
   if (call.planning()) {
     PTERON_REQUIRE(args.weights.shape == Shape({window.taps(), channels}), "the input has ",
                    channels, " channels and the window ", window.taps(),
@@ -106,8 +116,9 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     PTERON_RETURN_IF_ERROR(
         CheckBiasAndResidual(args.bias, args.residual, window.OutputShape(channels)));
     call.DeclareProducts(window.taps());
-    return call.Declare(DType::kFloat32, window.OutputShape(channels),
-                        WindowBlocks(window).scratch());
+    ScratchSize scratch = blocks.scratch();
+    if (blocks.joined() > 1) scratch.shared += (window.taps() + 1) * blocks.joined() * channels * 4;
+    return call.Declare(DType::kFloat32, window.OutputShape(channels), scratch);
   }
   const float* const padding = Zeros(channels, call.shared_scratch<float>());
   const bool waits = args.residual != nullptr || activation.kind != Activation::Kind::kClamp;
@@ -121,16 +132,23 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     if (waits && activation.kind != Activation::Kind::kNone)
       simd::Activate(activation, out, out, count * channels);
   };
-  if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels) {
+  const bool is_thin = channels < simd::DepthwiseLine::kFewestChannels && blocks.joined() > 0;
+  if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels &&
+      !is_thin) {
     ConvolveLines(call, args, window, padding, at_once, finish);
   } else if (const std::optional<int> axis = FilteredAxis(window)) {
     ConvolveAlongAxis(call, args, window, *axis, padding, at_once, finish);
   } else {
-    WindowBlocks(window).ForEach(
-        call, args.input.as<float>(), padding, [&](const simd::WindowBlock& block, int64_t first) {
-          simd::WindowWeightedSum(block, args.weights.as<float>(), FloatsOf(args.bias), at_once);
-          finish(first, block.pixels);
-        });
+    float* const spare = call.shared_scratch<float>() + blocks.scratch().shared / 4;
+    const int64_t times = blocks.joined();
+    const float* const bias = Repeated(FloatsOf(args.bias), 1, channels, times, spare);
+    const float* const weights = Repeated(args.weights.as<float>(), window.taps(), channels, times,
+                                          spare + times * channels);
+    blocks.ForEach(call, args.input.as<float>(), padding,
+                   [&](const simd::WindowBlock& block, int64_t first) {
+                     simd::WindowWeightedSum(block, weights, bias, at_once);
+                     finish(first, block.pixels);
+                   });
   }
   return absl::OkStatus();
 }

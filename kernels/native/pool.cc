@@ -60,18 +60,31 @@ absl::Status MaxPoolIndices(Call& call, const Args<native::MaxPoolIndices>& args
               });
 }
 
+void DivideByTaps(const PoolBlock& block, bool count_pads) {
+  const Window::Axis& width = block.window.axes()[2];
+  const int64_t channels = block.rows.channels;
+  const auto is_inside = [&](int64_t x) {
+    const int64_t left = x * width.stride - width.pad_before;
+    return left >= 0 && left + width.Extent(1) <= width.input;
+  };
+  // Neighbours whose windows cross neither end of the line have the same count.
+  for (int64_t i = 0, alike = 1; i < block.rows.pixels; i += alike) {
+    const int64_t x = (block.first_pixel + i) % width.output;
+    const int64_t most = is_inside(x) ? std::min(block.rows.pixels - i, width.output - x) : 1;
+    for (alike = 1; alike < most && is_inside(x + alike);) ++alike;
+    const int64_t taps = CountTaps(block.window, block.first_pixel + i, count_pads);
+    const float share = 1 / static_cast<float>(std::max<int64_t>(taps, 1));
+    for (float& sum : std::span(block.rows.out + i * channels, alike * channels)) sum *= share;
+  }
+}
+
 absl::Status AveragePool(Call& call, const Args<native::AveragePool>& args) {
   return Pool(call, PoolArgumentsOf(args), DType::kFloat32, 0, [&](const PoolBlock& block) {
     const bool is_unpadded = std::ranges::count(args.pads, 0) == std::ssize(args.pads);
     if (!args.ceil_mode && (args.count_pads || is_unpadded))
       return simd::WindowSum(block.rows, 1 / static_cast<float>(block.rows.taps));
     simd::WindowSum(block.rows);
-    float* out = block.rows.out;
-    for (int64_t i = 0; i < block.rows.pixels; ++i) {
-      const int64_t taps = CountTaps(block.window, block.first_pixel + i, args.count_pads);
-      const float share = 1 / static_cast<float>(std::max<int64_t>(taps, 1));
-      for (int64_t c = 0; c < block.rows.channels; ++c) *out++ *= share;
-    }
+    DivideByTaps(block, args.count_pads);
   });
 }
 

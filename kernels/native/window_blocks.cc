@@ -16,21 +16,103 @@ bool PaysToGoByReaches(const Window& window) {
          kMostWork * static_cast<double>(channels);
 }
 
+// For joined pixels, a line of the result is cut into pieces. Where their windows cross its ends,
+// they read padded copies of the input's lines.
+constexpr int64_t kPixelsPerPiece = 128;
+
+int64_t PiecesOf(const Window::Axis& width) {
+  return std::max<int64_t>(width.output / kPixelsPerPiece, 1);
+}
+
+int64_t LinesOf(const Window& window) { return window.axes()[0].kernel * window.axes()[1].kernel; }
+
+// Of one line's copy.
+int64_t CopiedPixels(const Window::Axis& width) {
+  return width.Extent(CeilDiv(width.output, PiecesOf(width)));
+}
+
+// The fewest that fill their vectors well, or 0 if joining does not suit the window.
+int64_t PixelsToJoin(const Window& window) {
+  using Block = simd::WindowBlock;
+  constexpr int64_t kVector = simd::kPanelWidth;
+  constexpr double kMostCopiedFloats = 1 << 15;
+  const Window::Axis& width = window.axes()[2];
+  const int64_t channels = window.channels();
+  const int64_t most = std::min(width.output, kPixelsPerPiece) / Block::kFewestJoined;
+  if (width.stride != 1 || channels >= simd::WindowReach::kFewestChannels ||
+      most * channels < Block::kNarrowestJoined ||
+      static_cast<double>(LinesOf(window)) * static_cast<double>(CopiedPixels(width)) *
+              static_cast<double>(channels) >
+          kMostCopiedFloats)
+    return 0;
+  int64_t joined = 1;
+  while (joined < most && 5 * joined * channels < 4 * RoundUp(joined * channels, kVector)) ++joined;
+  return joined;
+}
+
 }  // namespace
 
 WindowBlocks::WindowBlocks(const Window& window, bool needs_table)
-    : window_(window), by_reaches_(!needs_table && PaysToGoByReaches(window)) {}
+    : window_(window),
+      by_reaches_(!needs_table && PaysToGoByReaches(window)),
+      joined_(needs_table ? 0 : PixelsToJoin(window)) {}
 
 int64_t WindowBlocks::padding_bytes() const { return RoundUp(window_.channels(), 16) * 4; }
 
 ScratchSize WindowBlocks::scratch() const {
+  if (joined_ > 0) {
+    const int64_t copied = CopiedPixels(window_.axes()[2]) * window_.channels();
+    return {padding_bytes(), LinesOf(window_) * (int64_t{sizeof(float*)} + copied * 4)};
+  }
   const int64_t reaches = by_reaches_ ? window_.axes()[2].output : 0;
   return {padding_bytes() + reaches * int64_t{sizeof(simd::WindowReach)},
           window_.PixelsPerTable() * window_.taps() * int64_t{sizeof(float*)}};
 }
 
+void WindowBlocks::ForEachPiece(const Call& call, const float* input, float padding,
+                                Body body) const {
+  const Window::Axis& width = window_.axes()[2];
+  const int64_t channels = window_.channels();
+  const int64_t pieces = PiecesOf(width);
+  const auto combine = [&](int64_t begin, int64_t end, int slot) {
+    const std::span lines(call.thread_scratch<const float*>(slot), LinesOf(window_));
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const int64_t x = piece % pieces * width.output / pieces;
+      const int64_t pixels = (piece % pieces + 1) * width.output / pieces - x;
+      const int64_t first = piece / pieces * width.output + x;
+      const int64_t left = x - width.pad_before;
+      const int64_t extent = width.Extent(pixels);
+      const int64_t before = std::clamp<int64_t>(-left, 0, extent);
+      const int64_t inside = std::clamp(width.input - left, before, extent) - before;
+      window_.FindLines(input, first, lines.data());
+      auto* copy = reinterpret_cast<float*>(lines.data() + lines.size());
+      for (const float*& line : lines) {
+        if (line == nullptr) continue;
+        if (inside > 0) line += (left + before) * channels;
+        if (inside == extent) continue;
+        float* const rest =
+            std::copy_n(line, inside * channels, std::fill_n(copy, before * channels, padding));
+        line = copy;
+        copy = std::fill_n(rest, (extent - before - inside) * channels, padding);
+      }
+      body({.row_table = lines.data(),
+            .pixels = pixels,
+            .taps = window_.taps(),
+            .channels = channels,
+            .out = call.output().as<float>() + first * channels,
+            .joined = joined_,
+            .kernel_width = width.kernel,
+            .dilation = width.dilation},
+           first);
+    }
+  };
+  call.ForRanges(window_.output_pixels() / width.output * pieces,
+                 width.output / pieces * channels * window_.taps() / 8, combine);
+}
+
 void WindowBlocks::ForEach(const Call& call, const float* input, const float* padding,
-                           absl::FunctionRef<void(const simd::WindowBlock&, int64_t)> body) const {
+                           Body body) const {
+  if (joined_ > 0) return ForEachPiece(call, input, *padding, body);
   const Window::Axis& width = window_.axes()[2];
   const int64_t channels = window_.channels();
   auto* const reaches =

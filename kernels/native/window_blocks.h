@@ -8,21 +8,27 @@ namespace pteron::kernels {
 
 class WindowBlocks {
  public:
-  // Unless a row table is needed, large or dilated windows of many channels go by their reaches.
+  // Unless a row table is needed, large or dilated windows of many channels go by their reaches,
+  // and windows of few channels that lie a pixel apart go by joined pixels.
   explicit WindowBlocks(const Window& window, bool needs_table = false);
+
+  // As in the blocks.
+  int64_t joined() const { return joined_; }
 
   // The first floats of the shared space, one for each channel, are left to the caller.
   ScratchSize scratch() const;
 
   // Calls body(block, its first pixel) on the call's threads. The block's `out` is that pixel's.
-  void ForEach(const Call& call, const float* input, const float* padding,
-               absl::FunctionRef<void(const simd::WindowBlock&, int64_t)> body) const;
+  using Body = absl::FunctionRef<void(const simd::WindowBlock&, int64_t)>;
+  void ForEach(const Call& call, const float* input, const float* padding, Body body) const;
 
  private:
   int64_t padding_bytes() const;
+  void ForEachPiece(const Call& call, const float* input, float padding, Body body) const;
 
   const Window& window_;
   bool by_reaches_;
+  int64_t joined_;
 };
 
 }  // namespace pteron::kernels

@@ -84,17 +84,26 @@ struct WindowBlock {
   // With one of these for each pixel, the table has only the start of each line of their windows,
   // or null, and the padding is left out.
   const WindowReach* reaches = nullptr;
+  // Or else the windows lie a pixel apart and cross no padding within a line, and so many
+  // neighbouring pixels are taken as one. The table has the start of each line of the first window,
+  // or null. The wider pixels have these limits, the second in floats.
+  static constexpr int kFewestJoined = 8;
+  static constexpr int64_t kNarrowestJoined = 4;
+  int64_t joined = 0;
+  // For both.
   int64_t kernel_width = 0;
   int64_t dilation = 0;
 };
-// The weights are [taps, channels]; the bias is optional.
+// The weights are [taps, channels]; the bias is optional. Both are repeated for joined pixels.
 void WindowWeightedSum(const WindowBlock& block, const float* weights, const float* bias,
                        Activation activation);
 // One output line of a depthwise convolution, with a window that DepthwiseLineFits. Neighbouring
 // outputs share their loads, and the sums are those of WindowWeightedSum.
 struct DepthwiseLine {
   static constexpr int64_t kMostRows = 7;
-  static constexpr int64_t kFewestPixels = 4;  // for which it is the faster way
+  // For which it is the faster way.
+  static constexpr int64_t kFewestPixels = 4;
+  static constexpr int64_t kFewestChannels = 8;
 
   const float* rows[kMostRows] = {};  // the input lines of the window; null for padding
   int64_t row_count = 0;

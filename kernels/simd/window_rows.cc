@@ -124,10 +124,47 @@ HWY_INLINE void CombineReaches(const WindowBlock& block, const Weighting& weight
   }
 }
 
+// The last pixels overlap those before, as do the last channels if they can fill a vector.
+template <Combine kCombine>
+HWY_INLINE void CombineJoined(const WindowBlock& block, const Weighting& weighting) {
+  constexpr int kAtOnce = WindowBlock::kFewestJoined;
+  const int64_t width = block.joined * block.channels;
+  const int64_t last = block.pixels * block.channels - kAtOnce * width;
+  const int64_t step = block.dilation * block.channels;
+  const auto combine = [&](int64_t first, int64_t c, int64_t lanes) PTERON_INLINED {
+    Vec results[kAtOnce];
+    PTERON_UNROLL for (Vec& result : results) result = StartOf<kCombine>(weighting, c, lanes);
+    const float* const* line = block.row_table;
+    for (int64_t tap = 0; tap < block.taps; tap += block.kernel_width, ++line) {
+      for (int64_t i = 0; *line != nullptr && i < block.kernel_width; ++i) {
+        const float* in = *line + first + c + i * step;
+        const Vec weight = kCombine == Combine::kWeightedSum
+                               ? LoadUpTo(weighting.weights + (tap + i) * width + c, lanes)
+                               : Splat(0);
+        PTERON_UNROLL for (int p = 0; p < kAtOnce; ++p, Advance(in, width)) results[p] =
+            WithTap<kCombine>(results[p], LoadUpTo(in, lanes), weight);
+      }
+    }
+    float* out = block.out + first + c;
+    PTERON_UNROLL for (int p = 0; p < kAtOnce; ++p, Advance(out, width))
+        StoreUpTo(Finished<kCombine>(results[p], weighting), out, lanes);
+  };
+  for (int64_t first = 0; first < last + kAtOnce * width; first += kAtOnce * width) {
+    for (int64_t c = 0; c < width; c += kLanes) {
+      if (kLanes <= WindowBlock::kNarrowestJoined || width >= kLanes) {
+        combine(std::min(first, last), std::min(c, width - kLanes), kLanes);
+      } else {
+        combine(std::min(first, last), 0, width);
+      }
+    }
+  }
+}
+
 // The copies tell the compiler that no store to the output changes them.
 template <Combine kCombine>
 HWY_INLINE void CombineBlock(const WindowBlock block, const Weighting weighting) {
   if (block.reaches != nullptr) return CombineReaches<kCombine>(block, weighting);
+  if (block.joined > 0) return CombineJoined<kCombine>(block, weighting);
   int64_t pixel = 0;
   for (; pixel + kPixelsAtOnce <= block.pixels; pixel += kPixelsAtOnce) {
     CombinePixels<kCombine, kPixelsAtOnce>(block, weighting, pixel);

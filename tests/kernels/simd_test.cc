@@ -274,23 +274,39 @@ TEST_P(Simd, UnaryAndBinary) {
 }
 
 TEST_P(Simd, SoftmaxAndNormalize) {
+  constexpr int64_t kRows = 11;
   for (const int64_t count : {1, 3, 16, 50, 3001}) {
-    const std::vector<float> in = RandomFloats(count, 1);
-    const std::vector<float> other = RandomFloats(count, 2);
-    double total = 0;
-    double mean = 0;
-    double variance = 0;
-    for (int64_t i = 0; i < count; ++i) total += std::exp(double{in[i]});
-    for (const float x : in) mean += double{x} / static_cast<double>(count);
-    for (const float x : in) variance += (x - mean) * (x - mean) / static_cast<double>(count);
-    std::vector<float> out(count);
-    Softmax(in.data(), false, out.data(), count);
-    for (int64_t i = 0; i < count; ++i)
-      ASSERT_NEAR(out[i] * total / std::exp(double{in[i]}), 1, 2e-6);
-    Normalize(in.data(), other.data(), in.data(), 1e-5F, true, out.data(), count);
-    ExpectClose(out, 2e-6, [&](int64_t i) {
-      return (in[i] - mean) / std::sqrt(variance + 1e-5) * other[i] + in[i];
-    });
+    const std::vector<float> all = RandomFloats(kRows * count, 1);
+    const std::vector<float> weight = RandomFloats(count, 2);
+    const std::vector<float> bias = RandomFloats(count, 3);
+    std::vector<float> shares(all.size());
+    std::vector<float> logarithms = all;
+    std::vector<float> normalized(all.size());
+    float means[kRows];
+    float scales[kRows];
+    Softmax(all.data(), false, shares.data(), kRows, count);
+    Softmax(logarithms.data(), true, logarithms.data(), kRows, count);
+    Normalize({weight.data(), bias.data(), 1e-5F, true, means, scales}, all.data(),
+              normalized.data(), kRows, count);
+    for (int64_t row = 0; row < kRows; ++row) {
+      const std::span in(all.data() + row * count, count);
+      double total = 0;
+      double mean = 0;
+      double variance = 0;
+      for (const float x : in) total += std::exp(double{x});
+      for (const float x : in) mean += double{x} / static_cast<double>(count);
+      for (const float x : in) variance += (x - mean) * (x - mean) / static_cast<double>(count);
+      for (int64_t i = 0; i < count; ++i) {
+        ASSERT_NEAR(shares[row * count + i] * total / std::exp(double{in[i]}), 1, 2e-6);
+        ASSERT_NEAR(logarithms[row * count + i], in[i] - std::log(total), 2e-6);
+      }
+      const double scale = 1 / std::sqrt(variance + 1e-5);
+      EXPECT_NEAR(means[row], mean, 2e-7);
+      EXPECT_NEAR(scales[row] / scale, 1, 2e-6);
+      const auto own = normalized.begin() + row * count;
+      ExpectClose(std::vector(own, own + count), 2e-6,
+                  [&](int64_t i) { return (in[i] - mean) * scale * weight[i] + bias[i]; });
+    }
   }
 }
 
