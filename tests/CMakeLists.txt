@@ -54,7 +54,7 @@ pteron_test(pteron_tests
     kernels/run_kernel.cc kernels/separable_test.cc kernels/simd_test.cc
     kernels/small_weights_test.cc kernels/tasks_test.cc kernels/transpose_test.cc
     kernels/elements_test.cc kernels/reduce_test.cc kernels/weight_format_test.cc
-    kernels/group_norm_test.cc kernels/pooled_convolution_test.cc
+    kernels/group_norm_test.cc kernels/pool_test.cc kernels/pooled_convolution_test.cc
     loader/damage_test.cc
     plan/memory_plan_test.cc
     shape/expr_test.cc

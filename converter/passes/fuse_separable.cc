@@ -7,7 +7,7 @@
 #include "converter/passes/rewrite.h"
 #include "kernels/core/fusion_limits.h"
 #include "kernels/core/packing.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/depthwise_line.h"
 
 namespace pteron::converter {
 namespace {
@@ -80,22 +80,18 @@ Value WithPool(const Separable& fused, const Matched<native::Pool>& pool) {
               pool.node->outputs[0]->type);
 }
 
-// Whether its windows lie side by side, and are low enough for a band to hold.
 bool TakesBlocks(const Args<native::Pool>& pool) {
   const std::optional<Ints> kernel = AsInts(pool.kernel);
-  return kernel &&
-         (kernel->size() == 1 ||
-          (kernel->size() == 2 && (*kernel)[0] <= kernels::kMostPooledLines)) &&
-         pool.kernel == pool.strides && AllAre(pool.pads, 0) && AllAre(pool.dilations, 1) &&
-         !pool.ceil_mode;
+  const std::optional<Ints> strides = AsInts(pool.strides);
+  return kernel && strides && kernels::PoolsBlocks(*kernel, *strides) && AllAre(pool.pads, 0) &&
+         AllAre(pool.dilations, 1) && !pool.ceil_mode;
 }
 
 Value AfterFirstLayer(const Matched<native::Pool>& pool) {
   const auto dense = MadeOnlyFor(pool.input, native::kConvolution);
-  if (!dense || dense->transposed || dense->residual || dense->weights.dim(0) != 1 ||
-      dense->input.dim(-1).range().max > kernels::kMostInputsOfFirstLayer ||
-      (dense->kernel.size() > 1 &&
-       dense->kernel[0].range().max > kernels::kMostLinesOfFirstLayer) ||
+  if (!dense || dense->transposed || dense->residual || dense->weights.dim(0) != 1) return {};
+  const std::optional<Ints> kernel = AsInts(dense->kernel);
+  if (!kernel || !kernels::IsFirstLayer(dense->input.dim(-1).range().max, *kernel) ||
       !dense->weights.is_constant() ||
       kernels::GoesByDots(Fixed(dense->weights.dim(1)), 1, Fixed(dense->weights.dim(2))))
     return {};

@@ -4,7 +4,7 @@
 
 #include "executor/xnnpack/prepare_weights.h"
 #include "kernels/core/fusion_limits.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/depthwise_line.h"
 #include "plan/xnnpack/plan_builder.h"
 
 namespace pteron {
@@ -38,9 +38,8 @@ bool AllAre(const Plan::Argument& list, int64_t value) {
 bool PoolsBlocks(const Step& step) {
   if (*step.kernel != native::kMaxPool) return false;
   const std::vector<int64_t>& block = step.arguments[kPoolKernel].integers;
-  return block.size() == 2 && block[0] <= kernels::kMostPooledLines &&
-         block == step.arguments[kPoolStrides].integers && AllAre(step.arguments[kPoolPads], 0) &&
-         AllAre(step.arguments[kPoolDilations], 1);
+  return block.size() == 2 && kernels::PoolsBlocks(block, step.arguments[kPoolStrides].integers) &&
+         AllAre(step.arguments[kPoolPads], 0) && AllAre(step.arguments[kPoolDilations], 1);
 }
 
 class Fusion {
@@ -72,8 +71,7 @@ class Fusion {
     int64_t inputs = WeightsOf(step).sizes[2];
     const std::vector<int64_t>& kernel = step.arguments[kKernel].integers;
     for (const int64_t size : kernel) inputs /= std::max<int64_t>(size, 1);
-    return inputs <= kernels::kMostInputsOfFirstLayer &&
-           (kernel.size() < 2 || kernel[0] <= kernels::kMostLinesOfFirstLayer);
+    return kernels::IsFirstLayer(inputs, kernel);
   }
 
   bool FeedsOnly(const Step& first, const Step& second) const {

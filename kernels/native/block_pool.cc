@@ -1,7 +1,7 @@
 #include "kernels/native/block_pool.h"
 
 #include "base/arithmetic.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/window_rows.h"
 #include "ops/definition.h"
 
 namespace pteron::kernels {

@@ -136,7 +136,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
   if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels &&
       !is_thin) {
     ConvolveLines(call, args, window, padding, at_once, finish);
-  } else if (const std::optional<int> axis = FilteredAxis(window)) {
+  } else if (const std::optional<int> axis = FilteredAxis(window); axis && blocks.joined() == 0) {
     ConvolveAlongAxis(call, args, window, *axis, padding, at_once, finish);
   } else {
     float* const spare = call.shared_scratch<float>() + blocks.scratch().shared / 4;

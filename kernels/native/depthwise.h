@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/core/window.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/depthwise_line.h"
 
 namespace pteron::kernels {
 

@@ -1,6 +1,7 @@
 #include "kernels/native/window_blocks.h"
 
 #include "base/arithmetic.h"
+#include "kernels/simd/simd.h"
 
 namespace pteron::kernels {
 namespace {
@@ -26,25 +27,37 @@ int64_t PiecesOf(const Window::Axis& width) {
 
 int64_t LinesOf(const Window& window) { return window.axes()[0].kernel * window.axes()[1].kernel; }
 
+int64_t TableBytes(const Window& window) {
+  return RoundUp(LinesOf(window) * int64_t{sizeof(float*)}, 64);
+}
+
 // Of one line's copy.
 int64_t CopiedPixels(const Window::Axis& width) {
   return width.Extent(CeilDiv(width.output, PiecesOf(width)));
 }
 
-// The fewest that fill their vectors well, or 0 if joining does not suit the window.
+// With many channels, only a large window repays the copies.
+bool PaysToJoin(const Window& window) {
+  constexpr int64_t kFewChannels = 24;
+  constexpr int64_t kWideWindow = 9;
+  constexpr double kLeastShareInside = 0.6;
+  constexpr double kMostCopiedFloats = 1 << 16;
+  const Window::Axis& width = window.axes()[2];
+  const bool is_large = width.kernel >= kWideWindow && LinesOf(window) > 1 &&
+                        window.ShareInside() >= kLeastShareInside;
+  return width.stride == 1 && (window.channels() <= kFewChannels || is_large) &&
+         static_cast<double>(LinesOf(window)) * static_cast<double>(CopiedPixels(width)) *
+                 static_cast<double>(window.channels()) <=
+             kMostCopiedFloats;
+}
+
+// The fewest that fill their vectors well, or 0 for none.
 int64_t PixelsToJoin(const Window& window) {
   using Block = simd::WindowBlock;
   constexpr int64_t kVector = simd::kPanelWidth;
-  constexpr double kMostCopiedFloats = 1 << 15;
-  const Window::Axis& width = window.axes()[2];
   const int64_t channels = window.channels();
-  const int64_t most = std::min(width.output, kPixelsPerPiece) / Block::kFewestJoined;
-  if (width.stride != 1 || channels >= simd::WindowReach::kFewestChannels ||
-      most * channels < Block::kNarrowestJoined ||
-      static_cast<double>(LinesOf(window)) * static_cast<double>(CopiedPixels(width)) *
-              static_cast<double>(channels) >
-          kMostCopiedFloats)
-    return 0;
+  const int64_t most = std::min(window.axes()[2].output, kPixelsPerPiece) / Block::kFewestJoined;
+  if (most * channels < Block::kNarrowestJoined || !PaysToJoin(window)) return 0;
   int64_t joined = 1;
   while (joined < most && 5 * joined * channels < 4 * RoundUp(joined * channels, kVector)) ++joined;
   return joined;
@@ -54,15 +67,15 @@ int64_t PixelsToJoin(const Window& window) {
 
 WindowBlocks::WindowBlocks(const Window& window, bool needs_table)
     : window_(window),
-      by_reaches_(!needs_table && PaysToGoByReaches(window)),
-      joined_(needs_table ? 0 : PixelsToJoin(window)) {}
+      joined_(needs_table ? 0 : PixelsToJoin(window)),
+      by_reaches_(!needs_table && joined_ == 0 && PaysToGoByReaches(window)) {}
 
 int64_t WindowBlocks::padding_bytes() const { return RoundUp(window_.channels(), 16) * 4; }
 
 ScratchSize WindowBlocks::scratch() const {
   if (joined_ > 0) {
     const int64_t copied = CopiedPixels(window_.axes()[2]) * window_.channels();
-    return {padding_bytes(), LinesOf(window_) * (int64_t{sizeof(float*)} + copied * 4)};
+    return {padding_bytes(), TableBytes(window_) + LinesOf(window_) * copied * 4};
   }
   const int64_t reaches = by_reaches_ ? window_.axes()[2].output : 0;
   return {padding_bytes() + reaches * int64_t{sizeof(simd::WindowReach)},
@@ -85,7 +98,8 @@ void WindowBlocks::ForEachPiece(const Call& call, const float* input, float padd
       const int64_t before = std::clamp<int64_t>(-left, 0, extent);
       const int64_t inside = std::clamp(width.input - left, before, extent) - before;
       window_.FindLines(input, first, lines.data());
-      auto* copy = reinterpret_cast<float*>(lines.data() + lines.size());
+      auto* copy =
+          reinterpret_cast<float*>(call.thread_scratch<std::byte>(slot) + TableBytes(window_));
       for (const float*& line : lines) {
         if (line == nullptr) continue;
         if (inside > 0) line += (left + before) * channels;

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "kernels/core/window.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/window_rows.h"
 
 namespace pteron::kernels {
 
 class WindowBlocks {
  public:
-  // Unless a row table is needed, large or dilated windows of many channels go by their reaches,
-  // and windows of few channels that lie a pixel apart go by joined pixels.
+  // Unless a row table is needed, windows go by joined pixels or by their reaches where that pays:
+  // see simd::WindowBlock.
   explicit WindowBlocks(const Window& window, bool needs_table = false);
 
   // As in the blocks.
@@ -27,8 +27,8 @@ class WindowBlocks {
   void ForEachPiece(const Call& call, const float* input, float padding, Body body) const;
 
   const Window& window_;
-  bool by_reaches_;
   int64_t joined_;
+  bool by_reaches_;
 };
 
 }  // namespace pteron::kernels

@@ -345,3 +345,12 @@ def test_filters_of_masks_and_signals_keep_exact_zeros(outputs, kernel, tmp_path
     )
     inputs = {"x": (normal(1, 1, 90, 400) > 3).astype(np.float32)}
     assert_identical(run(convert(model, tmp_path), inputs), reference(model).run(None, inputs))
+
+
+def test_a_causal_pad_reaches_a_convolution_through_the_views_of_keras(tmp_path):
+    net = Net(1, 2, 40, 6)
+    padded = net.add("Pad", "x", net.constant([0, 4, 0, 0, 0, 0]))
+    image = net.add("Transpose", net.add("Unsqueeze", padded, net.constant([1])), perm=[0, 3, 1, 2])
+    y = net.add("Transpose", net.conv(image, 6, 9, [1, 3], dilations=[1, 2]), perm=[0, 2, 3, 1])
+    steps = net.check(net.add("Squeeze", y, net.constant([1])), tmp_path)
+    assert count(steps, "constant_pad_nd.out") == 0

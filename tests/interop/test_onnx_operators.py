@@ -415,3 +415,19 @@ def test_a_layer_of_one_hot_vectors_with_indices_out_of_range(tmp_path):
     constants = {"depth": np.array(5), "values": np.array([0, 1], np.float32)}
     model = parse_model(text, w=normal(5, 3), b=normal(3), **constants)
     check(model, tmp_path, [np.arange(-7, 8)])
+
+
+def test_infinities_among_the_ends_of_the_range(tmp_path):
+    ends = np.finfo(np.float32)
+    x = np.float32([0, np.nan, np.inf, ends.max, ends.smallest_subnormal, 1] * 3)
+    check(parse_model("g (float[n] x) => (bool[n] y) { y = IsInf(x) }"), tmp_path, [x], [-x])
+
+
+@pytest.mark.parametrize("kind", ["int64", "int32"])
+def test_the_first_extreme_integer(kind, tmp_path):
+    text = f"""g ({kind}[n, 9, 7] x) => (int64[n, 1, 7] a, int64[n, 9, 1] b) {{
+        a = ArgMax <axis = 1> (x) b = ArgMin <axis = 2> (x) }}"""
+    ends = np.iinfo(kind)
+    values = np.array([ends.min, ends.min + 1, -1, 0, ends.max - 1, ends.max], kind)
+    x = np.random.default_rng(0).choice(values, (5, 9, 7))
+    check(parse_model(text), tmp_path, [x], judge=ReferenceEvaluator)

@@ -51,6 +51,16 @@ def test_distributions(backend, tmp_path):
     assert_match([f], [mask / np.float32(0.75)])
 
 
+def test_float32_draws_are_those_of_float64_rounded(tmp_path):
+    draws = []
+    for code, kind in [(1, "float"), (11, "double")]:
+        text = f"""g (float[{COUNT}] x) => ({kind}[?] a, {kind}[?] b) {{
+            a = RandomNormalLike <dtype = {code}> (x)
+            b = RandomUniformLike <dtype = {code}> (x) }}"""
+        draws.append(run(convert(parse_model(text), tmp_path), [ONES], "--seed=1"))
+    np.testing.assert_allclose(draws[0], draws[1], rtol=0, atol=2e-6)
+
+
 def test_multinomial(tmp_path):
     text = f"g (float[b, n] x) => (int32[b, ?] y) {{ y = Multinomial <sample_size = {COUNT}> (x) }}"
     program = convert(parse_model(text), tmp_path)

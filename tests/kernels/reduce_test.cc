@@ -17,8 +17,9 @@ using test::Must;
 PTERON_ON_EACH_TARGET(MiddleAxis);
 
 // Short and long rows, narrow and wide columns, and matrices that are cut into parts.
-const Shape kShapes[] = {{300, 2, 1}, {150, 3, 1}, {70, 21, 1}, {5, 33, 1},    {2, 70001, 1},
-                         {3, 1, 7},   {2, 37, 3},  {2, 9, 300}, {2, 3001, 24}, {1, 200, 530}};
+const Shape kShapes[] = {{300, 2, 1}, {150, 3, 1},   {600, 8, 1},  {70, 21, 1},
+                         {5, 33, 1},  {2, 70001, 1}, {3, 1, 7},    {2, 37, 3},
+                         {2, 9, 300}, {2, 3001, 24}, {1, 200, 530}};
 constexpr int64_t kMiddle[] = {1};
 
 std::vector<double> LineOf(const Floats& x, int64_t line) {
@@ -70,6 +71,19 @@ TEST_P(MiddleAxis, TheFirstExtremeOrNanIsFound) {
         ASSERT_EQ(found.values[line], std::ranges::max_element(values, {}, rank) - values.begin())
             << Text(shape) << " at " << line;
       }
+    }
+  }
+}
+
+TEST_P(MiddleAxis, RunningTotalsAreRoundedOnce) {
+  for (const Shape& shape : kShapes) {
+    const Floats x(shape, 1);
+    const Floats totals = Must(RunKernel(aten::kCumsum, {.self = x.tensor, .dim = 1}, 3));
+    for (int64_t line = 0; line < shape[0] * shape[2]; ++line) {
+      std::vector<double> expected = LineOf(x, line);
+      double total = 0;
+      for (double& each : expected) each = static_cast<float>(total += each);
+      ASSERT_TRUE(LineOf(totals, line) == expected) << Text(shape) << " at " << line;
     }
   }
 }

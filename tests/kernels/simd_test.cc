@@ -2,6 +2,7 @@
 #include "kernels/simd/simd.h"
 #include "kernels/simd/elements.h"
 #include "kernels/simd/extensions.h"
+#include "kernels/simd/window_rows.h"
 
 #include <cmath>
 #include <functional>
