@@ -75,11 +75,27 @@ Value ScatterRows(const Node& node) {
   return View(Emit(native::kScatter, *scatter, scatter->input->type), {size});
 }
 
+// ONNX picks the real or the imaginary parts with a gather. A slice has no indices to follow, and a
+// chain reads it where it lies.
+Value SliceEvenSteps(const Matched<aten::IndexSelect>& select) {
+  const Value x = select.self;
+  const std::optional<Dims> known = KnownElements(select.index);
+  const std::optional<Ints> indices = known ? AsInts(*known) : std::nullopt;
+  if (x.is_constant() || !indices || indices->empty()) return {};
+  const int64_t size = x.dim(Fixed(select.dim)).range().min;
+  if (std::ranges::any_of(*indices, [&](int64_t i) { return i < 0 || i >= size; })) return {};
+  const int64_t step = indices->size() > 1 ? (*indices)[1] - (*indices)[0] : 1;
+  const auto is_uneven = [&](int64_t a, int64_t b) { return b - a != step; };
+  if (step < 1 || std::ranges::adjacent_find(*indices, is_uneven) != indices->end()) return {};
+  return Slice(x, Fixed(select.dim), indices->front(), indices->back() + 1, step);
+}
+
 }  // namespace
 
 void MoveRows(Graph& graph) {
-  if (!graph.MayCall({aten::kGather, native::kScatter})) return;
+  if (!graph.MayCall({aten::kGather, aten::kIndexSelect, native::kScatter})) return;
   Rewrite(graph, [](const Node& node) {
+    if (const auto select = Match(node, aten::kIndexSelect)) return SliceEvenSteps(*select);
     return node.Is(aten::kGather) ? GatherRows(node) : ScatterRows(node);
   });
 }

@@ -32,7 +32,8 @@ void NormalizeChannelsLast(Graph& graph);
 void ChooseProducts(Graph& graph);
 // Moves a linear layer of a sequence's entries before the loop that takes them one by one.
 void ProjectSequences(Graph& graph);
-// Copies whole rows where a gather or a scatter names each of their elements.
+// Copies whole rows where a gather or a scatter names each of their elements, and slices where a
+// gather's indices take even steps.
 void MoveRows(Graph& graph);
 // Turns a layer whose weights are those of a Fourier transform into a fast one.
 void FindSpectra(Graph& graph);

@@ -67,20 +67,24 @@ absl::Status Gelu(Call& call, const Args<aten::Gelu>& args) {
 }
 
 absl::Status Elu(Call& call, const Args<aten::Elu>& args) {
-  const auto row = [&](const double* const* in, double* out, int64_t count) {
+  const double alpha = args.alpha.real();
+  const double scale = args.scale.real();
+  const double input_scale = args.input_scale.real();
+  const auto row = [&]<typename T>(const T* const* in, T* out, int64_t count) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (alpha > 0 && input_scale > 0) {
+        simd::Elu(in[0], static_cast<float>(alpha), static_cast<float>(scale),
+                  static_cast<float>(input_scale), out, count);
+        return true;
+      }
+    }
     for (int64_t i = 0; i < count; ++i) {
       const double x = in[0][i];
-      out[i] = args.scale.real() *
-               (x > 0 ? x : args.alpha.real() * std::expm1(x * args.input_scale.real()));
+      out[i] = static_cast<T>(scale * (x > 0 ? x : alpha * std::expm1(x * input_scale)));
     }
     return true;
   };
-  const auto fast = [&](const float* const* in, float* out, int64_t count) {
-    simd::Elu(in[0], static_cast<float>(args.alpha.real()), static_cast<float>(args.scale.real()),
-              static_cast<float>(args.input_scale.real()), out, count);
-    return true;
-  };
-  return RunElementwise(call, {args.self}, {fast, row});
+  return RunElementwise(call, {args.self}, {row, row});
 }
 
 absl::Status Logit(Call& call, const Args<aten::Logit>& args) {

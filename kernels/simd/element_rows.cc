@@ -227,19 +227,6 @@ void MapFloatRow(ElementOp op, const float* const* in, float* out, int64_t count
 #undef PTERON_MAP_WITHIN
 #undef PTERON_MAP
 
-void EluRow(const float* in, float alpha, float scale, float input_scale, float* out,
-            int64_t count) {
-  ForVectors(count, [=](int64_t i, int64_t lanes) PTERON_INLINED {
-    const Vec x = LoadUpTo(in + i, lanes);
-    const Mask is_positive = hn::Gt(x, Splat(0));
-    const Vec power = hn::IfThenZeroElse(is_positive, hn::Mul(x, Splat(input_scale)));
-    const Vec curve = Mended(hn::Expm1(kFloats, Within(power, -80, 80)), power, lanes, -FLT_MAX, 80,
-                             [](float lane) { return std::expm1(lane); });
-    StoreUpTo(hn::Mul(Splat(scale), hn::IfThenElse(is_positive, x, hn::Mul(Splat(alpha), curve))),
-              out + i, lanes);
-  });
-}
-
 // The compiler vectorises these.
 #define PTERON_MAP(expression)                   \
   for (int64_t i = 0; i < count; ++i) {          \
@@ -297,11 +284,6 @@ namespace pteron::kernels::simd {
 
 HWY_EXPORT(MapFloatRow);
 HWY_EXPORT(MapIntegerRow);
-HWY_EXPORT(EluRow);
-
-void Elu(const float* in, float alpha, float scale, float input_scale, float* out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(EluRow)(in, alpha, scale, input_scale, out, count);
-}
 
 void MapFloats(ElementOp op, const float* const* in, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(MapFloatRow)(op, in, out, count);

@@ -75,9 +75,6 @@ inline void Binary(ElementOp op, const float* a, const float* b, float* out, int
   MapFloats(op, in, out, count);
 }
 
-// scale * (x > 0 ? x : alpha * expm1(x * input_scale))
-void Elu(const float* in, float alpha, float scale, float input_scale, float* out, int64_t count);
-
 // As CastElements, but for the payload of a NaN, and with vectors for the common types.
 void Cast(DType from, const void* source, DType to, void* target, int64_t count);
 

@@ -60,16 +60,12 @@ HWY_INLINE double SumOfRow(const float* in, int64_t size) {
   for (; i + kPartials <= size; i += kPartials) {
     _Pragma("GCC unroll 1") for (int p = 0; p < kPartials; ++p) partials[p] += in[i + p];
   }
-  if (i < size) {
-    float rest[kPartials];
-    for (int p = 0; p < kPartials; p += kLanes)
-      hn::StoreU(LoadUpTo(in + i + p, size - i - p), kFloats, rest + p);
-    _Pragma("GCC unroll 1") for (int p = 0; p < kPartials; ++p) partials[p] += rest[p];
-  }
+  double rest = 0;
+  for (; i < size; ++i) rest += in[i];
   PTERON_UNROLL for (int half = kPartials / 2; half > 0; half /= 2) {
     PTERON_UNROLL for (int p = 0; p < half; ++p) partials[p] += partials[half + p];
   }
-  return partials[0];
+  return partials[0] + rest;
 }
 
 // Of the elements times `sign`.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/simd/elements.h"
 
@@ -125,6 +126,16 @@ void ActivateRow(Activation activation, const float* in, float* out, int64_t cou
   }
 }
 
+void EluRow(const float* in, float alpha, float scale, float input_scale, float* out,
+            int64_t count) {
+  const Vec rate = Splat(static_cast<float>(input_scale * std::numbers::log2e));
+  MapInterleaved(in, out, count, [=](Vec x) PTERON_INLINED {
+    const Vec curve = PowerLessOne(ClampTo(hn::Mul(x, rate), Splat(-64), Splat(0)));
+    return hn::Mul(Splat(scale),
+                   hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(Splat(alpha), curve), x));
+  });
+}
+
 // `value` in the first `lanes` lanes and `fill` in the rest.
 HWY_INLINE Vec Fill(Vec value, int64_t lanes, float fill) {
   return lanes == kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, lanes), value, Splat(fill));
@@ -138,9 +149,14 @@ HWY_INLINE float SumOf(int64_t count, Term term) {
   double total = 0;
   for (int64_t first = 0; first < count; first += kPartLength) {
     Vec part = Splat(0);
-    ForVectors(std::min(kPartLength, count - first), [&](int64_t i, int64_t lanes) HWY_ATTR {
-      part = hn::Add(part, Fill(term(first + i, lanes), lanes, 0));
-    });
+    const int64_t end = std::min(first + kPartLength, count);
+    int64_t i = first;
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes)
+      part = hn::Add(part, hn::Add(term(i, kLanes), term(i + kLanes, kLanes)));
+    for (; i < end; i += kLanes) {
+      const int64_t lanes = std::min(kLanes, end - i);
+      part = hn::Add(part, Fill(term(i, lanes), lanes, 0));
+    }
     total += Total(part);
   }
   return static_cast<float>(total);
@@ -166,11 +182,18 @@ void SoftmaxOfRows(const float* inputs, bool logarithm, float* outputs, int64_t 
       shifts[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
     }
     for (int64_t r = 0; r < together; ++r) {
-      totals[r] = SumOf(count, [&, shift = Splat(shifts[r])](int64_t i, int64_t lanes) HWY_ATTR {
-        const Vec power = ExpOfNegative(hn::Sub(LoadUpTo(inputs + r * count + i, lanes), shift));
-        if (!logarithm) StoreUpTo(power, outputs + r * count + i, lanes);
-        return power;
-      });
+      const float* const in = inputs + r * count;
+      float* const out = outputs + r * count;
+      const auto power = [shift = Splat(shifts[r])](Vec x)
+                             PTERON_INLINED { return ExpOfNegative(hn::Sub(x, shift)); };
+      if (logarithm) {
+        totals[r] = SumOf(count, [&](int64_t i, int64_t lanes)
+                                     PTERON_INLINED { return power(LoadUpTo(in + i, lanes)); });
+      } else {
+        MapInterleaved(in, out, count, power);
+        totals[r] = SumOf(count, [&](int64_t i, int64_t lanes)
+                                     PTERON_INLINED { return LoadUpTo(out + i, lanes); });
+      }
     }
     for (int64_t r = 0; r < together; ++r) {
       const float* const in = (logarithm ? inputs : outputs) + r * count;
@@ -264,6 +287,7 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(ActivateRow);
+HWY_EXPORT(EluRow);
 HWY_EXPORT(SoftmaxOfColumns);
 HWY_EXPORT(SoftmaxOfRows);
 HWY_EXPORT(NormalizeRows);
@@ -271,6 +295,10 @@ HWY_EXPORT(RoundRowToGrid);
 
 void Activate(Activation activation, const float* in, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(ActivateRow)(activation, in, out, count);
+}
+
+void Elu(const float* in, float alpha, float scale, float input_scale, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(EluRow)(in, alpha, scale, input_scale, out, count);
 }
 
 void Softmax(const float* in, bool logarithm, float* out, int64_t rows, int64_t count) {

@@ -67,6 +67,9 @@ void DotProducts(const GemmBlock& block);
 // In all that follow, `out` may be the same array as an input.
 void Activate(Activation activation, const float* in, float* out, int64_t count);
 
+// scale * (x >= 0 ? x : alpha * expm1(x * input_scale)), for alpha and input_scale above zero.
+void Elu(const float* in, float alpha, float scale, float input_scale, float* out, int64_t count);
+
 // Of each row of a dense matrix.
 void Softmax(const float* in, bool logarithm, float* out, int64_t rows, int64_t count);
 // Of each column of a matrix whose rows are `stride` apart.

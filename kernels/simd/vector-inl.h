@@ -227,13 +227,17 @@ HWY_INLINE Vec Damped(Vec x, Vec power) {
 
 HWY_INLINE Vec Silu(Vec x) { return Damped(x, hn::Mul(x, Splat(-1.442695041F))); }
 
-// It is m / (m + 2) for m = exp(2x) - 1, which keeps its digits near zero.
-HWY_INLINE Vec Tanh(Vec x) {
-  const SplitPower split(AtMost(hn::Mul(hn::Abs(x), Splat(2.885390082F)), Splat(32)));
+// 2^x - 1, which keeps its digits near zero. For x in [-126, 127].
+HWY_INLINE Vec PowerLessOne(Vec x) {
+  const SplitPower split(x);
   const Vec slope = Polynomial(split.fraction, 1.539647013e-4F, 1.338664842e-3F, 9.618252140e-3F,
                                5.550369905e-2F, 2.402264981e-1F, 6.931471806e-1F);
-  const Vec m =
-      hn::MulAdd(hn::Mul(split.scale, split.fraction), slope, hn::Sub(split.scale, Splat(1)));
+  return hn::MulAdd(hn::Mul(split.scale, split.fraction), slope, hn::Sub(split.scale, Splat(1)));
+}
+
+// It is m / (m + 2) for m = exp(2x) - 1.
+HWY_INLINE Vec Tanh(Vec x) {
+  const Vec m = PowerLessOne(AtMost(hn::Mul(hn::Abs(x), Splat(2.885390082F)), Splat(32)));
   return hn::CopySignToAbs(hn::Div(m, hn::Add(m, Splat(2))), x);
 }
 

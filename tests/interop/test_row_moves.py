@@ -64,3 +64,21 @@ def test_an_assignment_to_a_slice_scatters_rows(box, result, reduction, tmp_path
     )
     inputs = {"x": normal(3, 6, 8), "new": normal(*positions.shape[:3], seed=1)}
     assert checked_steps(model, inputs, tmp_path)["pteron::scatter"] == [result]
+
+
+@pytest.mark.parametrize(
+    "indices, is_slice",
+    [(1, True), (-1, True), ([1, 3, 5], True), ([[0, 1], [2, 3]], True)]
+    + [(uneven, False) for uneven in ([0, 1, 3], [2, 2], [3, 2, 1])],
+)
+def test_indices_at_even_steps_are_a_slice(indices, is_slice, tmp_path):
+    sizes = ", ".join(["n", *map(str, np.shape(indices)), "2"])
+    text = f"g (float[n, 6, 2] x) => (float[{sizes}] y) {{ y = Gather <axis = 1> (x, indices) }}"
+    steps = checked_steps(parse_model(text, indices=indices), {"x": normal(3, 6, 2)}, tmp_path)
+    assert ("aten::index_select.out" not in steps) == is_slice
+
+
+def test_a_constant_index_beyond_an_open_size_is_still_refused(tmp_path):
+    text = "g (float[n, 2] x) => (float[2] y) { y = Gather(x, index) }"
+    program = convert(parse_model(text, index=3), tmp_path)
+    assert "index 3 is out of range" in refusal("run", program, *input_flags([normal(3, 2)], tmp_path))

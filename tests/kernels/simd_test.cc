@@ -274,6 +274,20 @@ TEST_P(Simd, UnaryAndBinary) {
   }
 }
 
+TEST_P(Simd, EluKeepsItsDigits) {
+  std::vector<float> in = {-INFINITY, INFINITY, 0, -1e38F};
+  for (int i = -3000; i < 300; ++i)
+    in.push_back(std::exp2(static_cast<float>(i) / 37) * (i % 5 == 0 ? 1.0F : -1.0F));
+  in.push_back(NAN);
+  std::vector<float> out(in.size());
+  Elu(in.data(), 1.5F, 2, 0.75F, out.data(), std::ssize(in));
+  EXPECT_TRUE(std::isnan(out.back()));
+  for (size_t i = 0; i + 1 < in.size(); ++i) {
+    const double exact = in[i] >= 0 ? 2.0 * in[i] : 3 * std::expm1(0.75 * in[i]);
+    ASSERT_FLOAT_EQ(out[i], static_cast<float>(exact)) << in[i];
+  }
+}
+
 TEST_P(Simd, SoftmaxAndNormalize) {
   constexpr int64_t kRows = 11;
   for (const int64_t count : {1, 3, 16, 50, 3001}) {
