@@ -60,7 +60,8 @@ pteron_library(converter
     passes/remove_idle_permutations.cc passes/restore_input_scales.cc passes/rewrite.cc
     passes/sink_permutations.cc passes/store_caches.cc passes/use_block_products.cc
     passes/use_integers.cc passes/fuse_chains.cc passes/look_up_one_hots.cc
-    passes/simplify_convolutions.cc passes/enlarge_last.cc passes/merge_narrow_heads.cc
+    passes/split_phases.cc passes/filter_narrow_groups.cc
+    passes/enlarge_last.cc passes/merge_narrow_heads.cc
     passes/split_pools.cc passes/fold_branches.cc passes/multiply_small_images.cc
     passes/channel_scaling.cc passes/fuse_prologues.cc passes/normalize_channels_last.cc
     passes/find_spectra.cc passes/move_rows.cc passes/project_sequences.cc

@@ -48,6 +48,8 @@ void FuseEpilogues(Graph& graph);
 void SplitGates(Graph& graph);
 // Moves the choice of one position before the linear layers that would compute the others in vain.
 void HoistSlices(Graph& graph);
+// Turns transposed convolutions into plain ones.
+void SplitPhases(Graph& graph);
 // Gives products of encoded weights and dequantised inputs to the integer kernels, and keeps what
 // lies between them in 8 bits.
 void UseIntegers(Graph& graph);
@@ -59,9 +61,8 @@ void LookUpOneHots(Graph& graph);
 void DropIdleAxes(Graph& graph);
 // Moves a positive scale and a shift after the max pool that follows them.
 void PoolBeforeScaling(Graph& graph);
-// Turns transposed convolutions into plain ones, and those with narrow groups into
-// depthwise ones.
-void SimplifyConvolutions(Graph& graph);
+// Turns convolutions with narrow groups into depthwise ones.
+void FilterNarrowGroups(Graph& graph);
 // Turns a sum of convolutions of one image into one.
 void FoldBranches(Graph& graph);
 // Moves scales and shifts into the convolution after them.

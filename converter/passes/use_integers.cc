@@ -7,6 +7,7 @@
 //     Q(DQ(integer product) + DQ(r))    its inner grid and its residual
 //     Q(elementwise(DQ(b)))             a table, or just b
 //     Q(DQ(a) + DQ(b)), Q(pool(DQ(b)))  the integer operator
+//     Q(move(x))                        move(Q(x)), if that Q merges
 //     Q(cat(DQ(a), DQ(b)))              cat(Q(DQ(a)), Q(DQ(b)))
 //
 // Every rounding of the model's is kept.
@@ -179,9 +180,12 @@ Value QuantizedPool(Value x, Value grid) {
 Value Quantized(Value x, Value grid);
 
 Value QuantizedParts(Value x, Value grid) {
-  if (const auto view = MadeOnlyFor(x, aten::kViewCopy)) {
-    const Value bytes = Quantized(view->self, grid);
-    return bytes ? View(bytes, x.dims()) : bytes;
+  if (MadeOnlyFor(x, aten::kViewCopy) || MadeOnlyFor(x, aten::kPermuteCopy) ||
+      MadeOnlyFor(x, aten::kSliceCopy)) {
+    Arguments arguments = x->producer->arguments;
+    Value& moved = arguments[0].tensors[0];
+    moved = Quantized(moved, grid);
+    return moved ? EmitList(x->producer->op(), std::move(arguments), BytesLike(x)) : Value();
   }
   auto join = MadeOnlyFor(x, aten::kCat);
   const auto is_bytes = [](Value part) { return DequantizedFrom(part).has_value(); };

@@ -37,14 +37,6 @@ absl::Status CheckIndices(const Tensor& indices, int64_t size) {
   });
 }
 
-inline void CopyElements(std::byte* target, const std::byte* source, int64_t bytes) {
-  if (bytes == 4) {
-    std::memcpy(target, source, 4);
-  } else {
-    std::memcpy(target, source, bytes);
-  }
-}
-
 absl::Status FlatIndex(Call& call, const Args<native::FlatIndex>& args) {
   const Tensor& indices = args.coordinates;
   const std::span<const int64_t> sizes = args.sizes;

@@ -2,12 +2,32 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
 #include "kernels/core/kernel.h"
 
 namespace pteron::kernels {
+
+// As memcpy, but without a call for the few bytes of an element or a small pixel.
+inline void CopyElements(std::byte* target, const std::byte* source, int64_t bytes) {
+  const auto copy_ends = [&](size_t piece) {
+    std::memcpy(target, source, piece);
+    std::memcpy(target + bytes - piece, source + bytes - piece, piece);
+  };
+  if (bytes == 4) {
+    std::memcpy(target, source, 4);
+  } else if (bytes == 1) {
+    *target = *source;
+  } else if (bytes >= 8 && bytes <= 16) {
+    copy_ends(8);
+  } else if (bytes == 2 || bytes == 3) {
+    copy_ends(2);
+  } else {
+    std::memcpy(target, source, bytes);
+  }
+}
 
 // Where the elements of a shape are. Strides count elements, and may be zero or negative.
 struct Walk {

@@ -97,10 +97,8 @@ void CopyNearest(const std::byte* line, std::span<const Taps> taps, int64_t byte
     if (each.count <= 0) {
       for (int64_t k = 0; k * static_cast<int64_t>(ElementSize(dtype)) < bytes; ++k)
         StoreAs(dtype, target, k, extrapolation);
-    } else if (bytes == 4) {
-      std::memcpy(target, line + each.first * 4, 4);
     } else {
-      std::memcpy(target, line + each.first * bytes, bytes);
+      CopyElements(target, line + each.first * bytes, bytes);
     }
     target += bytes;
   }

@@ -21,6 +21,7 @@ from harness import (
     convert,
     normal,
     parse_model,
+    pteron,
     reference,
     report,
     run,
@@ -81,6 +82,17 @@ def convolutional(seed=0):
         last=(320, 320),
     )
     return parse_model(text, 21, **arrays)
+
+
+def enlarging(seed=0):
+    """The last window is no multiple of its stride, so its phases get taps of zeros."""
+    text = """g (float[n, 3, 20, 20] x) => (float[n, 8, 79, 79] y) {
+        a = Conv(x, stem)
+        b = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (a, even, bias)
+        c = Relu(b)
+        y = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (c, odd) }"""
+    shapes = {"stem": (512, 3, 1, 1), "even": (512, 64, 4, 4), "bias": (64,), "odd": (64, 8, 3, 3)}
+    return parse_model(text, 21, **weights(seed, **shapes))
 
 
 def attending(seed=0):
@@ -225,6 +237,18 @@ def test_a_static_network_stays_in_bytes(name, tmp_path):
         assert operators["pteron::integer_depthwise"] == 1
         assert operators["pteron::quantize"] == 1
         assert operators["pteron::dequantize"] <= 1
+
+
+@pytest.mark.parametrize("name", [*(name for name in STATIC if "qdq" in name), "float16"])
+def test_transposed_convolutions_become_plain_ones_and_stay_small(name, tmp_path):
+    inputs = {"x": np.float32(np.float16(IMAGES["x"][:2]))}
+    program = check(enlarging, inputs, STATIC.get(name, halved), tmp_path)
+    operators = operators_of(program)
+    lines = pteron("dump", program, "--instructions").splitlines()
+    assert not any("convolution(" in line and "true)" in line for line in lines)
+    if name in STATIC:
+        assert operators["pteron::integer_convolution"] == 3
+        assert operators["pteron::quantize"] == 1
 
 
 def test_weights_that_the_model_quantises_itself_are_stored_as_integers(tmp_path):

@@ -40,16 +40,16 @@ constexpr std::string_view kTransposed = R"(
     %y float32[1, 10, 1] = pteron::convolution(%x, %w, kernel=[3], [2], [1, 0], [1], transposed=true)
     return %y)";
 
-TEST(SimplifyConvolutions, EachPhaseOfATransposedOneGetsItsOwnTaps) {
-  const Pass pass{"simplify", SimplifyConvolutions};
+TEST(SplitPhases, EachPhaseOfATransposedOneGetsItsOwnTaps) {
+  const Pass pass{"split phases", SplitPhases};
   EXPECT_THAT(After({&pass, 1}, kTransposed),
               testing::AllOf(testing::HasSubstr("{3.0, 1.0, 0.0, 2.0}"),
                              testing::Not(testing::HasSubstr("true"))));
 }
 
-TEST(SimplifyConvolutions, GapsAndUnknownWeightsStay) {
-  ExpectUntouched(SimplifyConvolutions, With(kTransposed, {{"const {1, 2, 3}", "input"}}));
-  ExpectUntouched(SimplifyConvolutions,
+TEST(SplitPhases, GapsAndUnknownWeightsStay) {
+  ExpectUntouched(SplitPhases, With(kTransposed, {{"const {1, 2, 3}", "input"}}));
+  ExpectUntouched(SplitPhases,
                   With(kTransposed, {{"0], [1], t", "0], [2], t"}, {"[1, 10, 1]", "[1, 12, 1]"}}));
 }
 

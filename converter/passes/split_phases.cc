@@ -2,15 +2,10 @@
 // every s-th tap. So it is a plain convolution with s times the outputs, and no product with zero:
 //
 //   out[q * s + r] = sum over j of in[q - j] * weights[j * s + r]
-//
-// A convolution whose groups each have one input is a depthwise one of repeated channels. With
-// a few inputs, it is a sum of those.
 #include "base/arithmetic.h"
-#include "converter/graph/index_ops.h"
 #include "converter/graph/integer_ops.h"
 #include "converter/graph/math_ops.h"
 #include "converter/graph/shape_ops.h"
-#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 
@@ -18,10 +13,6 @@ namespace pteron::converter {
 namespace {
 
 using DenseArgs = Args<native::Convolution>;
-
-// Beyond these, products that leave lanes idle are faster than copying the channels.
-constexpr int64_t kWidestNarrowGroup = 4;
-constexpr int64_t kMostCopiedPerResult = 8;
 
 // One axis of the plain convolution.
 struct Phases {
@@ -54,8 +45,7 @@ std::optional<std::vector<Phases>> PhasesOf(const DenseArgs& transposed) {
 }
 
 // [groups, outputs, kernel * inputs] as [groups, phases * outputs, taps * inputs].
-Value WeightsByPhase(const DenseArgs& transposed, const std::vector<Phases>& axes) {
-  const Value given = transposed.weights;
+Value WeightsByPhase(Value given, const DenseArgs& transposed, const std::vector<Phases>& axes) {
   const auto rank = std::ssize(axes);
   const Expr inputs = FloorDiv(given.dim(2), shape::ProductOf(transposed.kernel));
   Dims split = {given.dim(0), given.dim(1)};
@@ -82,42 +72,37 @@ Value WeightsByPhase(const DenseArgs& transposed, const std::vector<Phases>& axe
                taps * inputs});
 }
 
-// Of one group.
-int64_t InputsOf(const DenseArgs& dense) {
-  return Fixed(FloorDiv(dense.weights.dim(2), shape::ProductOf(dense.kernel)));
+// [groups, 1, outputs] as [groups, phases * outputs, 1].
+Value ForEachPhase(Value values, Value weights, Expr phases) {
+  const Dims rows = {weights.dim(0), phases, weights.dim(1)};
+  return View(Expand(values, rows), {rows[0], phases * rows[2], 1});
 }
 
-bool GoesByDepthwise(const DenseArgs& dense) {
-  if (EncodingOf(dense.weights) != nullptr || !AsInts(dense.kernel)) return false;
-  const int64_t inputs = InputsOf(dense);
-  if (dense.weights.dim(0) == 1)
-    return inputs == 1 && dense.weights.dim(1) == 1 && dense.strides.back() == 1;
-  return inputs == 1 ||
-         (std::max(inputs, Fixed(dense.weights.dim(1))) <= kWidestNarrowGroup &&
-          (shape::ProductOf(dense.strides) * inputs).range().max <= kMostCopiedPerResult &&
-          !AllAre(dense.kernel, 1));
-}
-
-Value AsDepthwise(const DenseArgs& dense, const Type& result) {
-  const Expr channels = result.dims.back();
-  const int64_t inputs = InputsOf(dense);
-  const Value weights = View(dense.weights, {channels, shape::ProductOf(dense.kernel), inputs});
-  Value sum = dense.residual;
-  for (int64_t i = 0; i < inputs; ++i) {
-    const Value own = Slice(dense.input, -1, i, dense.input.dim(-1), inputs);
-    sum = Emit(native::kDepthwiseConvolution,
-               {.input = RepeatEach(own, -1, dense.weights.dim(1)),
-                .weights = Transpose(Pick(weights, 2, i)),
-                .bias = i == 0 ? dense.bias : Value(),
-                .residual = sum,
-                .activation = i + 1 == inputs ? dense.activation : Activation(),
-                .kernel = dense.kernel,
-                .strides = dense.strides,
-                .pads = dense.pads,
-                .dilations = dense.dilations},
-               result);
+// As WeightsByPhase, in the encoding of the weights. None if a scale changes along their depth.
+Value EncodedByPhase(const DenseArgs& transposed, const std::vector<Phases>& axes, Expr phases) {
+  const Value given = transposed.weights;
+  Encoding encoding = *EncodingOf(given);
+  const DType stored = encoding.elements->dtype();
+  Value levels = given;
+  if (encoding.is_integer()) {
+    if (encoding.scales->shape().back() != 1) return {};
+    encoding = WithBlocks(encoding, {1, 1, encoding.blocks.back()});
+    levels = Cast(InPlaceOf(given, encoding.elements), DType::kFloat32);
+    if (encoding.zero_points) levels = levels - InPlaceOf(given, encoding.zero_points);
+    for (ConstantPtr* part : {&encoding.scales, &encoding.zero_points}) {
+      if (*part == nullptr) continue;
+      const Value repeated = ForEachPhase(Transpose(InPlaceOf(given, *part)), given, phases);
+      if (!repeated.is_constant()) return {};
+      *part = repeated->constant;
+    }
   }
-  return sum;
+  levels = WeightsByPhase(levels, transposed, axes);
+  if (encoding.zero_points) levels = levels + InPlaceOf(given, encoding.zero_points);
+  levels = Cast(levels, stored);
+  if (!levels.is_constant()) return {};
+  encoding.elements = levels->constant;
+  if (encoding.is_integer()) encoding.blocks.back() = Fixed(levels.dim(2));
+  return InPlaceOf(levels, Encoded(std::move(encoding)));
 }
 
 // [batch, positions..., groups * phases... * outputs] as the result of the transposed convolution.
@@ -143,14 +128,16 @@ Value Interleaved(Value x, const DenseArgs& transposed, const std::vector<Phases
 Value WithoutTransposition(const DenseArgs& transposed, const Dims& result) {
   const std::optional<std::vector<Phases>> axes = PhasesOf(transposed);
   if (!axes) return {};
+  const Expr phases = shape::ProductOf(transposed.strides);
   DenseArgs plain = transposed;
   plain.transposed = false;
-  plain.weights = WeightsByPhase(transposed, *axes);
-  if (EncodingOf(transposed.weights) != nullptr && EncodingOf(plain.weights) == nullptr) return {};
+  plain.weights = EncodingOf(transposed.weights) != nullptr
+                      ? EncodedByPhase(transposed, *axes, phases)
+                      : WeightsByPhase(transposed.weights, transposed, *axes);
+  if (!plain.weights) return {};
   Type type{DType::kFloat32, result};
   const Expr groups = plain.weights.dim(0);
   type.dims.back() = groups * plain.weights.dim(1);
-  Expr phases = 1;
   for (size_t i = 0; i < axes->size(); ++i) {
     const Phases& axis = (*axes)[i];
     plain.kernel[i] = axis.taps;
@@ -159,21 +146,17 @@ Value WithoutTransposition(const DenseArgs& transposed, const Dims& result) {
     plain.pads[axes->size() + i] = axis.pad_after;
     type.dims[1 + i] = plain.input.dims()[1 + i] + axis.pad_before + axis.pad_after -
                        (axis.taps - 1) * plain.dilations[i];
-    phases = phases * axis.stride;
   }
-  if (const Expr outputs = transposed.weights.dim(1); plain.bias) {
-    plain.bias = View(Expand(View(plain.bias, {groups, 1, outputs}), {groups, phases, outputs}),
-                      {type.dims.back()});
+  if (plain.bias) {
+    const Value bias = View(plain.bias, {groups, 1, transposed.weights.dim(1)});
+    plain.bias = View(ForEachPhase(bias, transposed.weights, phases), {type.dims.back()});
   }
   const bool adds_later = transposed.residual && phases != 1;
   if (adds_later) {
     plain.residual = {};
     plain.activation = {};
   }
-  const bool is_depthwise = GoesByDepthwise(plain);
-  const Value y =
-      Interleaved(is_depthwise ? AsDepthwise(plain, type) : Emit(native::kConvolution, plain, type),
-                  transposed, *axes, result);
+  const Value y = Interleaved(Emit(native::kConvolution, plain, type), transposed, *axes, result);
   if (!adds_later) return y;
   const Value sum = y + transposed.residual;
   return transposed.activation.kind == Activation::Kind::kNone
@@ -183,13 +166,14 @@ Value WithoutTransposition(const DenseArgs& transposed, const Dims& result) {
 
 }  // namespace
 
-void SimplifyConvolutions(Graph& graph) {
+void SplitPhases(Graph& graph) {
   if (!graph.MayCall({native::kConvolution}) || graph.swappable_weights) return;
   Rewrite(graph, [](const Node& node) -> Value {
     const auto dense = Match(node, native::kConvolution);
-    if (!dense || !dense->weights.is_constant() || dense->weights.element_count() == 0) return {};
-    if (dense->transposed) return WithoutTransposition(*dense, node.outputs[0].dims());
-    return GoesByDepthwise(*dense) ? AsDepthwise(*dense, node.outputs[0]->type) : Value();
+    if (!dense || !dense->transposed || !dense->weights.is_constant() ||
+        dense->weights.element_count() == 0)
+      return {};
+    return WithoutTransposition(*dense, node.outputs[0].dims());
   });
 }
 
