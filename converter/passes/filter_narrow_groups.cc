@@ -16,21 +16,12 @@ using DenseArgs = Args<native::Convolution>;
 // Beyond these, products that leave lanes idle are faster than copying the channels.
 constexpr int64_t kWidestNarrowGroup = 4;
 constexpr int64_t kMostCopiedPerResult = 8;
+// Quantised weights go this way as float32, so they must be few.
+constexpr int64_t kMostWidenedWeights = 1 << 14;
 
 // Of one group.
 int64_t InputsOf(const DenseArgs& dense) {
   return Fixed(FloorDiv(dense.weights.dim(2), shape::ProductOf(dense.kernel)));
-}
-
-bool GoesByDepthwise(const DenseArgs& dense) {
-  if (EncodingOf(dense.weights) != nullptr || !AsInts(dense.kernel)) return false;
-  const int64_t inputs = InputsOf(dense);
-  if (dense.weights.dim(0) == 1)
-    return inputs == 1 && dense.weights.dim(1) == 1 && dense.strides.back() == 1;
-  return inputs == 1 ||
-         (std::max(inputs, Fixed(dense.weights.dim(1))) <= kWidestNarrowGroup &&
-          (shape::ProductOf(dense.strides) * inputs).range().max <= kMostCopiedPerResult &&
-          !AllAre(dense.kernel, 1));
 }
 
 Value AsDepthwise(const DenseArgs& dense, const Type& result) {
@@ -57,14 +48,25 @@ Value AsDepthwise(const DenseArgs& dense, const Type& result) {
 
 }  // namespace
 
+bool GoesByDepthwise(const DenseArgs& dense) {
+  const Value weights = dense.weights;
+  if (dense.transposed || !weights.is_constant() || weights.graph().swappable_weights ||
+      weights.element_count() == 0 || !AsInts(dense.kernel) ||
+      (EncodingOf(weights) != nullptr && Fixed(weights.element_count()) > kMostWidenedWeights))
+    return false;
+  const int64_t inputs = InputsOf(dense);
+  if (weights.dim(0) == 1) return inputs == 1 && weights.dim(1) == 1 && dense.strides.back() == 1;
+  return inputs == 1 ||
+         (std::max(inputs, Fixed(weights.dim(1))) <= kWidestNarrowGroup &&
+          (shape::ProductOf(dense.strides) * inputs).range().max <= kMostCopiedPerResult &&
+          !AllAre(dense.kernel, 1));
+}
+
 void FilterNarrowGroups(Graph& graph) {
-  if (!graph.MayCall({native::kConvolution}) || graph.swappable_weights) return;
-  Rewrite(graph, [](const Node& node) -> Value {
+  if (!graph.MayCall({native::kConvolution})) return;
+  Rewrite(graph, [](const Node& node) {
     const auto dense = Match(node, native::kConvolution);
-    if (!dense || dense->transposed || !dense->weights.is_constant() ||
-        dense->weights.element_count() == 0)
-      return {};
-    return GoesByDepthwise(*dense) ? AsDepthwise(*dense, node.outputs[0]->type) : Value();
+    return dense && GoesByDepthwise(*dense) ? AsDepthwise(*dense, node.outputs[0]->type) : Value();
   });
 }
 

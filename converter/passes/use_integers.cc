@@ -16,6 +16,7 @@
 #include "converter/graph/shape_ops.h"
 #include "converter/graph/stored_format.h"
 #include "converter/passes/byte_operands.h"
+#include "converter/passes/convolution_match.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 #include "kernels/core/weight_format.h"
@@ -39,7 +40,9 @@ Value AsIntegerProduct(const Matched<native::Product>& product) {
   const auto input = MadeBy(product.input, native::kDequantize);
   const auto dense = Match(node, native::kConvolution);
   const bool is_depthwise = node.Is(native::kDepthwiseConvolution);
-  if (!input || EncodingOf(product.weights) == nullptr || (dense && dense->transposed)) return {};
+  if (!input || EncodingOf(product.weights) == nullptr ||
+      (dense && (dense->transposed || GoesByDepthwise(*dense))))
+    return {};
   const int most_grid_rank = is_depthwise ? 1 : (dense ? 2 : product.input.rank());
   const Value weights = is_depthwise ? Transpose(product.weights) : product.weights;
   if (input->grid.rank() > most_grid_rank || !SuitsIntegerProduct(weights, is_depthwise ? 8 : 4))

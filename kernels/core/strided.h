@@ -11,22 +11,17 @@
 namespace pteron::kernels {
 
 // As memcpy, but without a call for the few bytes of an element or a small pixel.
-inline void CopyElements(std::byte* target, const std::byte* source, int64_t bytes) {
-  const auto copy_ends = [&](size_t piece) {
+inline void CopyElements(void* target, const void* source, int64_t bytes) {
+  const auto copy_ends = [&](int64_t piece) {
     std::memcpy(target, source, piece);
-    std::memcpy(target + bytes - piece, source + bytes - piece, piece);
+    std::memcpy(static_cast<std::byte*>(target) + bytes - piece,
+                static_cast<const std::byte*>(source) + bytes - piece, piece);
   };
-  if (bytes == 4) {
-    std::memcpy(target, source, 4);
-  } else if (bytes == 1) {
-    *target = *source;
-  } else if (bytes >= 8 && bytes <= 16) {
-    copy_ends(8);
-  } else if (bytes == 2 || bytes == 3) {
-    copy_ends(2);
-  } else {
-    std::memcpy(target, source, bytes);
-  }
+  if (bytes == 4) return copy_ends(4);
+  if (bytes == 1) return copy_ends(1);
+  if (bytes == 0 || bytes > 16) return static_cast<void>(std::memcpy(target, source, bytes));
+  if (bytes >= 8) return copy_ends(8);
+  bytes > 4 ? copy_ends(4) : copy_ends(2);
 }
 
 // Where the elements of a shape are. Strides count elements, and may be zero or negative.

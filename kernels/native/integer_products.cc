@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
 #include "kernels/core/integer_product.h"
+#include "kernels/core/strided.h"
 #include "kernels/core/table.h"
 #include "kernels/core/window.h"
 #include "kernels/simd/integer_gemm.h"
@@ -127,7 +128,7 @@ class ByteProduct {
     if (rows_ != ByteRows::kGathered) return rows;
     for (int64_t tap = 0; tap < taps_; ++tap) {
       for (int64_t r = 0; r < task.rows; ++r)
-        std::memcpy(copy + r * depth_ + tap * inputs_, rows.At(tap, r), inputs_);
+        CopyElements(copy + r * depth_ + tap * inputs_, rows.At(tap, r), inputs_);
     }
     return copied;
   }

@@ -95,6 +95,15 @@ def enlarging(seed=0):
     return parse_model(text, 21, **weights(seed, **shapes))
 
 
+def multiplying(seed=0):
+    text = """g (float[n, 3, 20, 20] x) => (float[n, 4096, 18, 18] y) {
+        a = Conv <group = 3> (x, narrow)
+        b = Conv(a, middle)
+        y = Conv(b, wide) }"""
+    shapes = {"narrow": (12, 1, 3, 3), "middle": (128, 12, 1, 1), "wide": (4096, 128, 1, 1)}
+    return parse_model(text, 21, **weights(seed, **shapes))
+
+
 def attending(seed=0):
     text = """g (int64[n, t] ids) => (float[n, t, 256] y) {
         e = Gather(table, ids)
@@ -249,6 +258,13 @@ def test_transposed_convolutions_become_plain_ones_and_stay_small(name, tmp_path
     if name in STATIC:
         assert operators["pteron::integer_convolution"] == 3
         assert operators["pteron::quantize"] == 1
+
+
+@pytest.mark.parametrize("quantize", [STATIC["qdq, mixed, per channel"], dynamic(U8)])
+def test_narrow_groups_are_filtered_in_float32(quantize, tmp_path):
+    operators = operators_of(check(multiplying, {"x": IMAGES["x"][:1]}, quantize, tmp_path))
+    assert operators["pteron::depthwise_convolution"] == 1
+    assert operators["pteron::integer_convolution"] == 2
 
 
 def test_weights_that_the_model_quantises_itself_are_stored_as_integers(tmp_path):
