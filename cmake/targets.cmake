@@ -12,6 +12,8 @@ function(pteron_configure target)
     -ffunction-sections -fdata-sections
     # GCC 12 reports these falsely inside the standard library's strings and vectors.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+    # The cold part of a function would need unwind tables of its own.
+    $<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>
     "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>"
     $<$<CONFIG:Release>:$<$<NOT:$<BOOL:${PTERON_SANITIZED}>>:-O2>>
     $<$<BOOL:${PTERON_WARNINGS_AS_ERRORS}>:-Werror>)

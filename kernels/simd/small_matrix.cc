@@ -74,9 +74,12 @@ template <typename Visitor>
 HWY_INLINE void WithLinesOf(const SmallMatrix& matrix, Visitor visit) {
   if (!matrix.integers) return matrix.is_bfloat16 ? visit(BFloat16Lines()) : visit(Float16Lines());
   if (matrix.bits == 16) return visit(IntegerLines<16, true>());
-  if (matrix.integers->format.has_zero_points)
-    return matrix.bits == 8 ? visit(IntegerLines<8, true>()) : visit(IntegerLines<4, true>());
-  return matrix.bits == 8 ? visit(IntegerLines<8, false>()) : visit(IntegerLines<4, false>());
+  // For x86 before AVX2, subtracting zeros is not worth a second copy of the loops.
+  if constexpr (!HWY_ARCH_X86 || kLanes >= 8) {
+    if (!matrix.integers->format.has_zero_points)
+      return matrix.bits == 8 ? visit(IntegerLines<8, false>()) : visit(IntegerLines<4, false>());
+  }
+  return matrix.bits == 8 ? visit(IntegerLines<8, true>()) : visit(IntegerLines<4, true>());
 }
 
 // Of kLanes rows from `row` on.
