@@ -24,7 +24,7 @@ COPY = f"Concat<axis=0>(f{BLOCK}, f[1,128,64])"
 
 UNARY = (
     "Abs Neg Relu Sigmoid Tanh Gelu HardSwish Elu Softplus Mish Exp Log Sqrt Reciprocal Erf Sin "
-    "Cos Tan Atan Asin Sinh Round Floor Sign IsNaN"
+    "Cos Tan Atan Asin Sinh Round Floor Sign IsNaN IsInf"
 )
 BINARY = "Add Mul Div Max Equal Less"
 # An operand is a type of TYPES and a shape. With a W before it, or as {values}, it is a constant.
@@ -46,7 +46,9 @@ CALLS = [
     *(f"Reduce{how}(f{BLOCK}, {{{axis}}})" for how in ["Sum", "Max"] for axis in range(3)),
     "ReduceMean(f[8192,9], {1})",
     *(f"ArgMax<axis={axis}>(f{BLOCK})" for axis in [1, 2]),
-    f"CumSum(f{BLOCK}, {{2}})",
+    f"ArgMax<axis=2>(l{BLOCK})",
+    *(f"CumSum(f{BLOCK}, {{{axis}}})" for axis in [1, 2]),
+    f"RandomNormalLike(f{BLOCK})",
     *(f"{name}<axis={axis}>(f{BLOCK})" for name in ["Softmax", "LogSoftmax"] for axis in [1, 2]),
     "Softmax(f[32768,2])",
     f"LayerNormalization(f{BLOCK}, Wf[64])",
@@ -83,6 +85,8 @@ CALLS = [
     "Conv(f[1,64,1000], Wf[64,64,7])",
     "ConvTranspose<strides=[2,2]>(f[1,32,32,32], Wf[32,16,4,4])",
     "Conv<group=64>(f[1,64,64,64], Wf[64,1,11,1])",
+    "Conv<group=3>(f[1,3,128,128], Wf[3,1,9,9])",
+    "Conv(f[1,1,32768], Wf[1,1,2])",
     "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(f[1,1,256,256])",
     "GridSample(f[1,3,64,64], f[1,64,64,2])",
     'ScatterND<reduction="add">(f[65536], l[16384,1], f[16384])',

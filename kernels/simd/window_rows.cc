@@ -65,7 +65,12 @@ HWY_INLINE void CombinePixels(const WindowBlock& block, const Weighting& weighti
     Vec results[kPixels];
     PTERON_UNROLL for (int p = 0; p < kPixels; ++p) results[p] = start;
     const float* const* rows = block.row_table + pixel;
-    for (int64_t tap = 0; tap < block.taps; ++tap, rows += block.pixels) {
+    int64_t tap = 0;
+    if constexpr (kCombine == Combine::kMax) {
+      PTERON_UNROLL for (int p = 0; p < kPixels; ++p) results[p] = LoadUpTo(rows[p] + c, lanes);
+      ++tap, rows += block.pixels;
+    }
+    for (; tap < block.taps; ++tap, rows += block.pixels) {
       Vec weight = start;
       if constexpr (kCombine == Combine::kWeightedSum) {
         weight = LoadUpTo(weighting.weights + tap * channels + c, lanes);
@@ -125,7 +130,7 @@ HWY_INLINE void CombineReaches(const WindowBlock& block, const Weighting& weight
 
 // The last pixels overlap those before, as do the last channels if they can fill a vector.
 template <Combine kCombine>
-HWY_INLINE void CombineJoined(const WindowBlock& block, const Weighting& weighting) {
+HWY_NOINLINE void CombineJoined(const WindowBlock block, const Weighting weighting) {
   constexpr int kAtOnce = WindowBlock::kFewestJoined;
   const int64_t width = block.joined * block.channels;
   const int64_t last = block.pixels * block.channels - kAtOnce * width;

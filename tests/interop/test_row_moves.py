@@ -81,4 +81,6 @@ def test_indices_at_even_steps_are_a_slice(indices, is_slice, tmp_path):
 def test_a_constant_index_beyond_an_open_size_is_still_refused(tmp_path):
     text = "g (float[n, 2] x) => (float[2] y) { y = Gather(x, index) }"
     program = convert(parse_model(text, index=3), tmp_path)
-    assert "index 3 is out of range" in refusal("run", program, *input_flags([normal(3, 2)], tmp_path))
+    assert "index 3 is out of range" in refusal(
+        "run", program, *input_flags([normal(3, 2)], tmp_path)
+    )
