@@ -2,10 +2,10 @@ set(simd_sources
   simd/attention_panels.cc simd/attention_rows.cc simd/bfloat16_product.cc simd/block_product.cc
   simd/block_rows.cc simd/byte_rows.cc simd/byte_windows.cc simd/cast_rows.cc simd/column_norm.cc
   simd/copy_rows.cc simd/depthwise_line.cc simd/depthwise_strip.cc simd/dot_block.cc
-  simd/element_rows.cc simd/gemm_block.cc simd/half_rows.cc simd/integer_epilogue.cc simd/integer_gemm.cc
-  simd/line_winograd.cc simd/recurrent_cells.cc simd/reduce_rows.cc simd/resample.cc simd/rotary.cc
-  simd/rows.cc simd/small_matrix.cc simd/spectrum.cc simd/targets.cc simd/window_rows.cc
-  simd/winograd_products.cc simd/winograd_tiles.cc simd/axis_filter.cc)
+  simd/element_rows.cc simd/gemm_block.cc simd/half_rows.cc simd/integer_epilogue.cc
+  simd/integer_gemm.cc simd/line_winograd.cc simd/recurrent_cells.cc simd/reduce_rows.cc
+  simd/resample.cc simd/rotary.cc simd/rows.cc simd/small_matrix.cc simd/spectrum.cc simd/targets.cc
+  simd/window_rows.cc simd/winograd_products.cc simd/winograd_tiles.cc simd/axis_filter.cc)
 pteron_library(kernels
   SOURCES
     ${simd_sources}

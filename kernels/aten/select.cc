@@ -40,8 +40,8 @@ uint64_t KeyOf(const Tensor& x, int64_t at) {
 }
 
 // Rows up to this long do not fill a vector, and are better taken side by side.
-constexpr int64_t kShortRow = 8;
-constexpr int64_t kShortRowsAtOnce = 256;
+constexpr int64_t kShortSearch = 8;
+constexpr int64_t kSearchesAtOnce = 256;
 
 void FindFloats(const float* in, const Around& around, bool largest, int64_t begin, int64_t end,
                 int64_t* out) {
@@ -51,11 +51,11 @@ void FindFloats(const float* in, const Around& around, bool largest, int64_t beg
       count = std::min(end - line, around.inner - line % around.inner);
       simd::FindInColumns(largest, in + around.StartOf(line), size, around.inner, count,
                           out + line);
-    } else if (size > kShortRow) {
+    } else if (size > kShortSearch) {
       out[line] = simd::FindInRow(largest, in + line * size, size);
     } else {
-      alignas(64) float columns[kShortRow * kShortRowsAtOnce];
-      count = std::min(end - line, kShortRowsAtOnce);
+      alignas(64) float columns[kShortSearch * kSearchesAtOnce];
+      count = std::min(end - line, kSearchesAtOnce);
       Transpose32(in + line * size, size, count, size, columns, count);
       simd::FindInColumns(largest, columns, size, count, count, out + line);
     }
