@@ -19,10 +19,10 @@ bool PaysToGoByReaches(const Window& window) {
 
 // For joined pixels, a line of the result is cut into pieces. Where their windows cross its ends,
 // they read padded copies of the input's lines.
-constexpr int64_t kPixelsPerPiece = 128;
+constexpr int64_t kPixelsOfJoinedPiece = 128;
 
 int64_t PiecesOf(const Window::Axis& width) {
-  return std::max<int64_t>(width.output / kPixelsPerPiece, 1);
+  return std::max<int64_t>(width.output / kPixelsOfJoinedPiece, 1);
 }
 
 int64_t LinesOf(const Window& window) { return window.axes()[0].kernel * window.axes()[1].kernel; }
@@ -41,14 +41,14 @@ bool PaysToJoin(const Window& window) {
   constexpr int64_t kFewChannels = 24;
   constexpr int64_t kWideWindow = 9;
   constexpr double kLeastShareInside = 0.6;
-  constexpr double kMostCopiedFloats = 1 << 16;
+  constexpr double kMostFloatsInCopies = 1 << 16;
   const Window::Axis& width = window.axes()[2];
   const bool is_large = width.kernel >= kWideWindow && LinesOf(window) > 1 &&
                         window.ShareInside() >= kLeastShareInside;
   return width.stride == 1 && (window.channels() <= kFewChannels || is_large) &&
          static_cast<double>(LinesOf(window)) * static_cast<double>(CopiedPixels(width)) *
                  static_cast<double>(window.channels()) <=
-             kMostCopiedFloats;
+             kMostFloatsInCopies;
 }
 
 // The fewest that fill their vectors well, or 0 for none.
@@ -56,7 +56,8 @@ int64_t PixelsToJoin(const Window& window) {
   using Block = simd::WindowBlock;
   constexpr int64_t kVector = simd::kPanelWidth;
   const int64_t channels = window.channels();
-  const int64_t most = std::min(window.axes()[2].output, kPixelsPerPiece) / Block::kFewestJoined;
+  const int64_t most =
+      std::min(window.axes()[2].output, kPixelsOfJoinedPiece) / Block::kFewestJoined;
   if (most * channels < Block::kNarrowestJoined || !PaysToJoin(window)) return 0;
   int64_t joined = 1;
   while (joined < most && 5 * joined * channels < 4 * RoundUp(joined * channels, kVector)) ++joined;
