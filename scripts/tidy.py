@@ -26,13 +26,15 @@ BUILT = BUILD.joinpath(*sys.argv[2:])
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pteron"
 PASSED = Path(os.environ.get("PTERON_CACHE", CACHE)) / "tidy"
 CONFIG = ROOT / ".clang-tidy"
+ONLY_FOR_GCC = {"-fno-reorder-blocks-and-partition"}
 TIDY = Path(shutil.which("clang-tidy-22") or shutil.which("clang-tidy") or "clang-tidy").resolve()
 
 
 def words_of(command: str) -> tuple[list[str], str, str]:
     """The flags, the object and the source of a command that ends in `-o OBJECT -c SOURCE`."""
     _, *flags, _, target, _, source = shlex.split(command)
-    return [*flags, "-Wno-everything"], target, source
+    known = [flag for flag in flags if flag not in ONLY_FOR_GCC]
+    return [*known, "-Wno-everything"], target, source
 
 
 def dependencies() -> dict[str, list[str]]:

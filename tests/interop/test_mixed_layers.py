@@ -19,6 +19,17 @@ pytestmark = pytest.mark.usefixtures("forked")
 OPSET = 20
 SEEDS = range(*map(int, os.environ.get("PTERON_MIXED_SEEDS", "0:150").split(":")))
 CHANNELS = [1, 2, 3, 4, 6, 8, 12, 16, 16, 24, 32, 32, 40, 64, 64, 96]
+ACTIVATIONS = [
+    *["Relu"] * 3,
+    "Clip",
+    "PRelu",
+    "HardSwish",
+    "LeakyRelu",
+    "Gelu",
+    "Elu",
+    "Tanh",
+    "silu",
+]
 MOST_ELEMENTS = 1 << 19
 
 
@@ -174,7 +185,7 @@ class Network:
         )
 
     def activate(self, x):
-        op = self.pick("Relu Relu Relu Clip PRelu HardSwish LeakyRelu Gelu Elu Tanh silu".split())
+        op = self.pick(ACTIVATIONS)
         if op == "silu":
             return self.add("Mul", x, self.add("Sigmoid", x))
         if op == "PRelu":
