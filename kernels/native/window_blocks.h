@@ -8,18 +8,19 @@ namespace pteron::kernels {
 
 class WindowBlocks {
  public:
+  using Body = absl::FunctionRef<void(const simd::WindowBlock&, int64_t)>;
+
   // Unless a row table is needed, windows go by joined pixels or by their reaches where that pays:
   // see simd::WindowBlock.
   explicit WindowBlocks(const Window& window, bool needs_table = false);
 
-  // As in the blocks.
+  // How many pixels each block takes as one, or 0 if they are not joined.
   int64_t joined() const { return joined_; }
 
   // The first floats of the shared space, one for each channel, are left to the caller.
   ScratchSize scratch() const;
 
   // Calls body(block, its first pixel) on the call's threads. The block's `out` is that pixel's.
-  using Body = absl::FunctionRef<void(const simd::WindowBlock&, int64_t)>;
   void ForEach(const Call& call, const float* input, const float* padding, Body body) const;
 
  private:
