@@ -353,7 +353,7 @@ void Interpreter::Describe(const BoundStep& bound, OperatorProfile& entry) {
 
 absl::Status Interpreter::RunStep(BoundStep& bound) {
   const auto run = [&] {
-    return bound.planned->Run(context_.team, context_.scratch.span(), &context_.random);
+    return bound.planned->Run(context_.at_work, context_.scratch.span(), &context_.random);
   };
   if (!context_.profile) return run();
   bound.totals.flops += bound.planned->Flops();

@@ -26,6 +26,7 @@ class RunContext {
       : state(options.state != nullptr ? options.state : std::make_shared<State>()),
         random(options.seed),
         team(threads),
+        at_work(threads),
         profile(options.profile),
         trace_(options.trace),
         memory_limit_(options.memory_limit),
@@ -69,6 +70,7 @@ class RunContext {
   std::shared_ptr<const void> program;  // which holds the first values of states
   kernels::RandomSource random;
   const Team team;
+  Team at_work;  // in this run: the team, or a part of it
   const bool profile;
 
  private:

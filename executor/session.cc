@@ -1,10 +1,13 @@
 #include "pteron/session.h"
 
+#include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/status.h"
 #include "executor/program_state.h"
+#include "threadpool/team_tuner.h"
 #include "threadpool/thread_count.h"
 
 namespace pteron {
@@ -30,8 +33,23 @@ struct Session::Parts {
     if (exhausted) ReleaseMemory(inputs);
     context->BeginRun(options.cancel);
     if (context->cancelled()) return RunContext::Cancellation();
-    PTERON_ASSIGN_OR_RETURN(const std::span<const TensorView> results, runner->Run(inputs));
+    PTERON_ASSIGN_OR_RETURN(const std::span<const TensorView> results,
+                            tunes_team ? RunTuned(inputs) : runner->Run(inputs));
     return options.outputs.empty() ? results : Deliver(results, options.outputs);
+  }
+
+  absl::StatusOr<std::span<const TensorView>> RunTuned(std::span<const TensorView> inputs) {
+    // Unsigned, since the shapes have not been checked yet.
+    uint64_t sizes = 1;
+    for (const TensorView& input : inputs) {
+      for (const int64_t size : input.shape) sizes = sizes * 8191 + static_cast<uint64_t>(size);
+    }
+    if (std::exchange(tuned_sizes, sizes) != sizes) tuner = TeamTuner(threads.count);
+    context->at_work = Team(*executor, tuner.threads());
+    const auto start = std::chrono::steady_clock::now();
+    absl::StatusOr<std::span<const TensorView>> results = runner->Run(inputs);
+    if (results.ok()) tuner.Record(std::chrono::steady_clock::now() - start);
+    return results;
   }
 
   // What a refused run had reserved would otherwise count against the next one. This waits for that
@@ -82,6 +100,9 @@ struct Session::Parts {
   Signature signature;
   ThreadCount threads;
   std::shared_ptr<Executor> executor;
+  bool tunes_team = false;
+  TeamTuner tuner;
+  uint64_t tuned_sizes = 0;  // a hash of the inputs' shapes
   std::optional<RunContext> context;
   std::unique_ptr<Runner> runner;
   std::vector<TensorView> delivered;
@@ -111,6 +132,8 @@ absl::StatusOr<Session> Session::Create(const Program& program, const SessionOpt
   parts->executor = options.executor;
   if (parts->executor == nullptr) {
     PTERON_ASSIGN_OR_RETURN(parts->executor, ThreadPool::Create({.threads = parts->threads.count}));
+    parts->tunes_team = parts->threads.count > 1;
+    parts->tuner = TeamTuner(parts->threads.count);
   }
   parts->context.emplace(Team(*parts->executor, parts->threads.count), options);
   parts->context->program = parts->program;

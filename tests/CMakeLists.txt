@@ -60,7 +60,7 @@ pteron_test(pteron_tests
     shape/expr_test.cc
   LIBRARIES pteron_c_api_pins pteron_fuzz_targets pteron_tools)
 pteron_test(pteron_thread_tests
-  SOURCES executor/concurrency_test.cc threadpool/pool_test.cc
+  SOURCES executor/concurrency_test.cc threadpool/pool_test.cc threadpool/team_tuner_test.cc
   LIBRARIES pteron::runtime)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_sources(pteron_thread_tests PRIVATE threadpool/linux_test.cc)

@@ -1,4 +1,5 @@
-set(common_sources team.cc thread_${PTERON_SYSTEM}.cc thread_count.cc thread_pool.cc worker.cc)
+set(common_sources
+  team.cc team_tuner.cc thread_${PTERON_SYSTEM}.cc thread_count.cc thread_pool.cc worker.cc)
 set(platform no_placement.cc platform_posix.cc)
 if(WIN32)
   set(platform platform_windows.cc)

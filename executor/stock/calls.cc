@@ -181,12 +181,12 @@ absl::Status KernelCaller::Call(const kernels::Kernel& kernel, std::span<const i
   }
   PTERON_RETURN_IF_ERROR(
       context_.Reserve(context_.scratch, planned.ScratchBytes(context_.team.size())));
-  return planned.Run(context_.team, context_.scratch.span(), &context_.random);
+  return planned.Run(context_.at_work, context_.scratch.span(), &context_.random);
 }
 
 absl::Status CallCustom(const CustomFunction& function, std::span<const int32_t> arguments,
                         ValueTable& values, const RunContext& context) {
-  TableCall call(arguments, values, context.team);
+  TableCall call(arguments, values, context.at_work);
   try {
     return function(call);
   } catch (const std::bad_alloc&) {
