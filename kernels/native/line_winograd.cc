@@ -1,6 +1,7 @@
 #include "kernels/native/line_winograd.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/core/gemm.h"
@@ -27,6 +28,11 @@ constexpr int64_t kFewestPixelsPerBlock = 48;
 constexpr int64_t kMostPixelsPerBlock = 192;
 constexpr int64_t kFloatsPerBlock = 1 << 10;  // at one point
 constexpr int64_t kFewestPixelsPerThread = 12;
+
+// The start of a thread's scratch space.
+struct alignas(64) LineState {
+  bool has_layer = false;
+};
 
 bool IsIdle(const Window::Axis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
@@ -142,28 +148,33 @@ int64_t LineWinograd::sum_floats() const {
   return PointStride(most_tiles_ * most_pixels_ * outputs());
 }
 
-// Shared are the weights, the bias and zeros. A thread has inputs, sums, and tables for a product.
-ScratchSize LineWinograd::scratch() const {
-  const int64_t entries = most_tiles_ * most_pixels_ + parts_.count * across_.kernel;
-  return {
-      (parts_.points() * weight_floats() + sum_floats() + RoundUp(Extent(most_pixels_), 16)) * 4,
-      parts_.points() * (input_floats() + sum_floats()) * 4 + RoundUp(entries, 8) * 8};
+int64_t LineWinograd::layer_floats() const {
+  return parts_.points() * weight_floats() + sum_floats();
 }
 
-void LineWinograd::TransformWeights(const Call& call, const float* weights,
+bool LineWinograd::shares_layer() const { return layer_floats() > CachedFloats() / 2; }
+
+// Zeros are shared. A thread has inputs, sums, and tables for a product.
+ScratchSize LineWinograd::scratch() const {
+  const int64_t entries = most_tiles_ * most_pixels_ + parts_.count * across_.kernel;
+  ScratchSize size{RoundUp(Extent(most_pixels_), 16) * 4,
+                   int64_t{sizeof(LineState)} +
+                       parts_.points() * (input_floats() + sum_floats()) * 4 +
+                       RoundUp(entries, 8) * 8};
+  (shares_layer() ? size.shared : size.per_thread) += layer_floats() * 4;
+  return size;
+}
+
+void LineWinograd::TransformWeights(const float* weights, int64_t begin, int64_t end,
                                     float* transformed) const {
   const int64_t per_tap = weights_per_tap();
   const int64_t point_stride = weight_floats();
-  call.ForRanges(
-      panels() * parts_.count, per_tap * parts_.points() / 4, [&](int64_t begin, int64_t end, int) {
-        for (int64_t i = begin; i < end; ++i) {
-          const int64_t tap = parts_.FirstTap(i % parts_.count);
-          simd::TransformLineWeights(parts_,
-                                     weights + (i / parts_.count * along_.kernel + tap) * per_tap,
-                                     CeilDiv(along_.kernel - tap, along_.stride), per_tap,
-                                     transformed + i * per_tap, point_stride);
-        }
-      });
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t tap = parts_.FirstTap(i % parts_.count);
+    simd::TransformLineWeights(parts_, weights + (i / parts_.count * along_.kernel + tap) * per_tap,
+                               CeilDiv(along_.kernel - tap, along_.stride), per_tap,
+                               transformed + i * per_tap, point_stride);
+  }
 }
 
 // The result starts where the padding does.
@@ -252,14 +263,19 @@ void LineWinograd::Multiply(const Block& block, const simd::LineTiles& in, const
 
 void LineWinograd::Run(const Call& call, const float* weights, float* shared,
                        simd::LineLayer layer) const {
-  TransformWeights(call, weights, shared);
-  float* const biases = shared + parts_.points() * weight_floats();
-  if (layer.bias != nullptr && most_pixels_ > 1) {
-    for (int64_t x = 0; x < most_pixels_; ++x)
-      std::copy_n(layer.bias, outputs(), biases + x * outputs());
-    layer.bias = biases;
+  const int64_t pieces = panels() * parts_.count;
+  const int64_t bias_at = parts_.points() * weight_floats();
+  const auto prepare = [&](int64_t begin, int64_t end, float* transformed) {
+    TransformWeights(weights, begin, end, transformed);
+    for (int64_t x = 0; begin == 0 && layer.bias != nullptr && x < most_pixels_; ++x)
+      std::copy_n(layer.bias, outputs(), transformed + bias_at + x * outputs());
+  };
+  const int64_t own_floats = shares_layer() ? 0 : layer_floats();
+  if (shares_layer()) {
+    call.ForRanges(pieces, weights_per_tap() * parts_.points() / 4,
+                   [&](int64_t begin, int64_t end, int) { prepare(begin, end, shared); });
   }
-  layer.zeros = Zeros(Extent(most_pixels_), biases + sum_floats());
+  layer.zeros = Zeros(Extent(most_pixels_), shared + layer_floats() - own_floats);
   layer.parts = parts_;
   layer.length = along_.input;
   layer.out_length = along_.output;
@@ -284,20 +300,26 @@ void LineWinograd::Run(const Call& call, const float* weights, float* shared,
   const auto tile_of = [&](int64_t i) {
     return i / per_stretch * stretch + stretch * (i % per_stretch) / per_stretch;
   };
+  for (int slot = 0; slot < threads; ++slot) *call.thread_scratch<LineState>(slot) = {};
   call.ForEach(down * across, [&](int64_t task, int slot) {
     const int64_t tile = tile_of(task / across);
     const int64_t x = across_.output * (task % across) / across;
     const Block block{tile, tile_of(task / across + 1) - tile, x,
                       across_.output * (task % across + 1) / across - x};
-    auto* const scratch = call.thread_scratch<float>(slot);
+    auto* const state = call.thread_scratch<LineState>(slot);
+    float* const transformed = own_floats == 0 ? shared : reinterpret_cast<float*>(state + 1);
+    float* const scratch = reinterpret_cast<float*>(state + 1) + own_floats;
+    if (own_floats > 0 && !std::exchange(state->has_layer, true)) prepare(0, pieces, transformed);
     const simd::LineTiles in = TransformInput(layer, block, scratch);
     const int64_t floats = block.pixels * outputs();
     const simd::LineTiles sums{
         tile,   block.tiles, x * outputs(), floats, scratch + parts_.points() * in.point_stride,
         floats, sum_floats()};
-    Multiply(block, in, shared, sums,
+    Multiply(block, in, transformed, sums,
              reinterpret_cast<int64_t*>(sums.data + parts_.points() * sums.point_stride));
-    simd::FinishLineTiles(layer, sums);
+    simd::LineLayer own = layer;
+    if (layer.bias != nullptr) own.bias = transformed + bias_at;
+    simd::FinishLineTiles(own, sums);
   });
 }
 

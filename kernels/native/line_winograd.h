@@ -54,7 +54,13 @@ class LineWinograd {
   int64_t input_floats() const;
   int64_t sum_floats() const;
 
-  void TransformWeights(const Call& call, const float* weights, float* transformed) const;
+  // The transformed weights, and then the bias for each pixel of a block.
+  int64_t layer_floats() const;
+  // Otherwise each thread makes its own, which costs less than handing them between cores.
+  bool shares_layer() const;
+
+  // A piece is one part of one panel.
+  void TransformWeights(const float* weights, int64_t begin, int64_t end, float* transformed) const;
   simd::LineTiles TransformInput(simd::LineLayer layer, const Block& block, float* scratch) const;
   simd::GemmBlock RowsOf(const Block& block, int64_t pitch, int64_t parts) const;
   void Multiply(const Block& block, const simd::LineTiles& in, const float* weights,
