@@ -123,6 +123,22 @@ Value SinkPastRotary(Matched<native::Rotary> rotary, const Args<aten::PermuteCop
   return Sunk(*rotary.node, ListOf(rotary), order);
 }
 
+// A shuffle of channels splits them in two axes, swaps those, and joins them again. If they were
+// last before, they are shuffled there, and the rest of the permutation goes on.
+Value SinkPastShuffle(const Args<aten::PermuteCopy>& permutation, const Dims& target) {
+  const Value source = permutation.self;
+  const int64_t last = source.rank() - 1;
+  if (last < 3 || std::ssize(target) != last) return {};
+  Ints shuffled_first = {0, last, last - 1};
+  std::ranges::copy(Iota(1, last - 1), std::back_inserter(shuffled_first));
+  const Expr channels = source.dim(last) * source.dim(last - 1);
+  const Dims pixels = Part(source.dims(), 1, last - 1);
+  if (OrderOf(permutation) != shuffled_first ||
+      target != Joined({{source.dim(0), channels}, pixels}))
+    return {};
+  return MoveAxis(View(Transpose(source), Joined({{source.dim(0)}, pixels, {channels}})), -1, 1);
+}
+
 }  // namespace
 
 Value SinkPast(const Node& node) {
@@ -134,7 +150,10 @@ Value SinkPast(const Node& node) {
   if (!permutation) return {};
   if (const auto second = Match(node, aten::kPermuteCopy))
     return Permute(second->self, Fixed(second->dims));
-  if (node.Has(kernels::Trait::kView)) return SinkPastView(*permutation, node.outputs[0].dims());
+  if (node.Has(kernels::Trait::kView)) {
+    const Value sunk = SinkPastView(*permutation, node.outputs[0].dims());
+    return sunk ? sunk : SinkPastShuffle(*permutation, node.outputs[0].dims());
+  }
   if (node.Is(native::kQuantize) || node.Is(native::kDequantize) || node.Is(native::kChooseGrid) ||
       node.Is(native::kLookup))
     return SinkPastGrid(node, *permutation);
