@@ -48,4 +48,10 @@ else()
   # On x86, GCC does not interleave independent chains of instructions unless it is asked to.
   set_property(SOURCE simd/rows.cc simd/recurrent_cells.cc APPEND PROPERTY COMPILE_OPTIONS
     $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
+  # With its generic tuning, GCC parks pointers in vector registers. Fetching one then waits behind
+  # a whole tile's multiply-adds.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS
+      -mtune=skylake-avx512 -mprefer-vector-width=512)
+  endif()
 endif()

@@ -49,17 +49,25 @@ constexpr int64_t kLeastDepthToClaim = 48;
 constexpr int64_t kLeastDepthToSplit = 48;
 constexpr int64_t kCacheLine = 64;
 
+// A part of the depth whose elements lie together in each row.
+struct DepthRun {
+  int64_t begin;
+  int64_t end;
+  int64_t table_entry;  // of the first row
+};
+
 // One pass over the depth, for some columns.
 struct Strip {
   int64_t column = 0;
   int64_t columns = 0;
   // Of each panel, a column in a cache line that the strip before did not touch.
   int64_t new_line = 0;
-  int64_t first_segment = 0;
-  int64_t skipped = 0;  // of that segment
+  const DepthRun* runs = nullptr;
+  const DepthRun* runs_end = nullptr;
+  bool has_rows_for_each_run = false;
   int64_t depth = 0;
   const float* right = nullptr;
-  float bias[4 * kPanelWidth] = {};
+  const float* bias = nullptr;      // in whole vectors
   const float* residual = nullptr;  // after the first pass, the output so far
   InlineClamp clamp{Activation()};
   bool has_low = false;
@@ -100,20 +108,16 @@ HWY_INLINE void ForEachRun(const GemmBlock& block, const Strip& strip, int64_t r
   } else {
     PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] = block.row_table[row + r];
   }
-  int64_t begin = strip.skipped;
-  for (int64_t segment = strip.first_segment, rest = strip.depth; rest > 0; ++segment, begin = 0) {
-    const int64_t length = std::min(block.segment_length - begin, rest);
-    rest -= length;
-    if (block.segment_offsets != nullptr) {
-      begin += block.segment_offsets[segment];
-    } else if (block.zero_rows != nullptr && block.zero_rows[segment * block.rows + row] >= kRows) {
-      right += length * block.depth_stride;
-      continue;
-    } else if (segment > 0) {
-      PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] =
-          block.row_table[segment * block.rows + row + r];
+  for (const DepthRun* run = strip.runs; run != strip.runs_end; ++run) {
+    if (HWY_UNLIKELY(strip.has_rows_for_each_run)) {
+      const int64_t entry = run->table_entry + row;
+      if (block.zero_rows != nullptr && block.zero_rows[entry] >= kRows) {
+        right += (run->end - run->begin) * block.depth_stride;
+        continue;
+      }
+      PTERON_UNROLL for (int r = 0; r < kRows; ++r) left[r] = block.row_table[entry + r];
     }
-    sum(left, begin, begin + length);
+    sum(left, run->begin, run->end);
   }
 }
 
@@ -204,8 +208,8 @@ HWY_NOINLINE void ComputeTile(const GemmBlock& block, const Strip& strip, int64_
                           AdvanceFromMemory(ahead, pace);
                         }
                         AddStep(sums, left, k, right, panel_stride);
-                        right += depth_stride;
-                      } while (++k < end);
+                        Advance(right, depth_stride);
+                      } while (++k != end);
                     });
 
   if (HWY_LIKELY(kLanes == 1 || strip.columns == kVectors * kLanes))
@@ -219,7 +223,7 @@ template <int kRows, bool kHasTable>
 HWY_NOINLINE void ComputePanelTiles(const GemmBlock& block, const Strip& strip, int64_t row,
                                     int64_t count, const char* ahead, int64_t pace) {
   const float* row_end =
-      kHasTable ? nullptr : block.left + row * block.left_stride + strip.skipped + strip.depth;
+      kHasTable ? nullptr : block.left + row * block.left_stride + strip.runs->end;
   int64_t first = row * block.out_stride + strip.column;
   for (; count > 0; --count, row += kRows, first += kRows * block.out_stride) {
     Vec sums[kRows][kVectorsPerPanel];
@@ -427,6 +431,20 @@ struct WidenedWeights {
   int64_t panel_stride;
 };
 
+// Those of so many steps from `step` on. Returns their end.
+HWY_INLINE DepthRun* ListRuns(const GemmBlock& block, int64_t step, int64_t steps, DepthRun* runs) {
+  int64_t segment = step == 0 ? 0 : step / block.segment_length;
+  for (int64_t begin = step - segment * block.segment_length; steps > 0; ++segment, begin = 0) {
+    const int64_t length = std::min(block.segment_length - begin, steps);
+    steps -= length;
+    if (block.segment_offsets != nullptr) begin += block.segment_offsets[segment];
+    *runs++ = {begin, begin + length, segment * block.rows};
+  }
+  return runs;
+}
+
+alignas(64) constexpr float kNoBias[4 * kPanelWidth] = {};
+
 template <typename Weights>
 HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   if (block.rows == 0) return;
@@ -437,7 +455,12 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
   const bool is_one_run =
       block.columns == block.out_stride && block.rows * block.columns <= kMostActivatedAtOnce;
   const int64_t activation_columns = is_one_run ? block.columns : kColumnsPerActivation;
-  Strip strip{.clamp = clamp};
+  DepthRun runs[kDepthPerPass];
+  float last_bias[4 * kPanelWidth];
+  Strip strip{
+      .runs = runs,
+      .has_rows_for_each_run = block.row_table != nullptr && block.segment_offsets == nullptr,
+      .clamp = clamp};
   // Only the last strips can be narrow.
   Tiling tiling(block, weights.step_bytes(), false);
   for (int64_t activated = 0; strip.column < block.columns;) {
@@ -449,17 +472,20 @@ HWY_INLINE void ComputeStrips(const GemmBlock& block, const Weights& weights) {
     if (columns <= kLanes) tiling = Tiling(block, weights.step_bytes(), true);
     strip.columns = columns;
     strip.new_line = strip.column == 0 ? 0 : (columns - 1) % kPanelWidth;
+    strip.bias = block.bias == nullptr ? kNoBias : block.bias + strip.column;
     for (int64_t c = 0; block.bias != nullptr && c < columns; c += kLanes) {
-      hn::StoreU(LoadUpTo(block.bias + strip.column + c, columns - c), kFloats, strip.bias + c);
-      __builtin_prefetch(block.bias + strip.column + columns + c);
+      __builtin_prefetch(strip.bias + columns + c);
+      if (columns % kLanes != 0)
+        hn::StoreU(LoadUpTo(strip.bias + c, columns - c), kFloats, last_bias + c);
     }
+    if (block.bias != nullptr && columns % kLanes != 0) strip.bias = last_bias;
     for (int64_t pass = 0; pass < passes; ++pass) {
       const int64_t begin = pass * pass_depth;
       const bool is_last = pass + 1 == passes;
-      if (pass == 1) std::ranges::fill(strip.bias, 0.0F);
-      strip.first_segment = pass == 0 ? 0 : begin / block.segment_length;
-      strip.skipped = begin - strip.first_segment * block.segment_length;
+      if (pass == 1) strip.bias = kNoBias;
       strip.depth = std::min(pass_depth, depth - begin);
+      if (passes > 1 || strip.column == 0)
+        strip.runs_end = ListRuns(block, begin, strip.depth, runs);
       strip.right = weights.ForPass(strip.column, columns, begin, strip.depth);
       strip.residual = pass == 0 ? block.residual : block.out;
       strip.has_low = is_last && clamp.low != -Activation::kInfinity;
