@@ -65,7 +65,7 @@ pteron_library(converter
     passes/split_pools.cc passes/fold_branches.cc passes/multiply_small_images.cc
     passes/channel_scaling.cc passes/fuse_prologues.cc passes/normalize_channels_last.cc
     passes/find_spectra.cc passes/move_rows.cc passes/project_sequences.cc
-    passes/drop_idle_axes.cc passes/pool_before_scaling.cc
+    passes/drop_idle_axes.cc passes/pool_before_scaling.cc passes/interleave_halves.cc
     quantize/activations.cc quantize/choose_formats.cc quantize/encode.cc quantize/glob.cc
     quantize/histogram.cc
     quantize/place_grids.cc quantize/quantizer.cc quantize/scale_search.cc quantize/statistics.cc

@@ -10,9 +10,9 @@ pteron_library(kernels
   SOURCES
     ${simd_sources}
     aten/advanced_index.cc aten/binary.cc aten/complex.cc aten/complex_steps.cc aten/copy.cc
-    aten/create.cc aten/fourier.cc aten/index.cc aten/language.cc aten/layers.cc aten/normalize.cc
-    aten/quantize.cc aten/random.cc aten/rearrange.cc aten/reduce.cc aten/reduce_floats.cc
-    aten/select.cc aten/statistics.cc aten/unary.cc
+    aten/create.cc aten/fourier.cc aten/index.cc aten/join_rows.cc aten/language.cc aten/layers.cc
+    aten/normalize.cc aten/quantize.cc aten/random.cc aten/rearrange.cc aten/reduce.cc
+    aten/reduce_floats.cc aten/select.cc aten/statistics.cc aten/unary.cc
     core/arguments.cc core/chunk_reader.cc core/elementwise.cc core/gemm.cc core/integer_format.cc
     core/integer_product.cc core/invocation.cc core/kernel.cc core/packing.cc
     core/product_weights.cc core/random_source.cc core/steps.cc core/strided.cc core/table.cc

@@ -18,6 +18,7 @@ std::span<const Pass> StandardPasses() {
       {"choose products", ChooseProducts},
       {"project sequences", ProjectSequences, true},
       {"move rows", MoveRows, true},
+      {"interleave halves", InterleaveHalves, true},
       {"find spectra", FindSpectra, true},
       {"fuse padding", FusePadding},
       {"restore input scales", RestoreInputScales},

@@ -35,6 +35,8 @@ void ProjectSequences(Graph& graph);
 // Copies whole rows where a gather or a scatter names each of their elements, and slices where a
 // gather's indices take even steps.
 void MoveRows(Graph& graph);
+// Makes one concatenation of a concatenation of two and the shuffle of its channels.
+void InterleaveHalves(Graph& graph);
 // Turns a layer whose weights are those of a Fourier transform into a fast one.
 void FindSpectra(Graph& graph);
 // Moves zero padding into the convolution that follows it.

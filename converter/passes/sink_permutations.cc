@@ -128,7 +128,10 @@ Value SinkPastRotary(Matched<native::Rotary> rotary, const Args<aten::PermuteCop
 Value SinkPastShuffle(const Args<aten::PermuteCopy>& permutation, const Dims& target) {
   const Value source = permutation.self;
   const int64_t last = source.rank() - 1;
-  if (last < 3 || std::ssize(target) != last) return {};
+  constexpr int64_t kFewestChannelsOfGroup = 16;  // to fill a vector
+  if (last < 3 || std::ssize(target) != last ||
+      source.dim(last).range().min < kFewestChannelsOfGroup)
+    return {};
   Ints shuffled_first = {0, last, last - 1};
   std::ranges::copy(Iota(1, last - 1), std::back_inserter(shuffled_first));
   const Expr channels = source.dim(last) * source.dim(last - 1);

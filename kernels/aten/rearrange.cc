@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/cast.h"
 #include "kernels/aten/copy.h"
+#include "kernels/aten/join_rows.h"
 #include "kernels/core/steps.h"
 #include "kernels/core/table.h"
 #include "ops/elementwise.h"
@@ -256,20 +257,6 @@ absl::Status Unbind(Call& call, const Args<aten::UnbindCopy>& args) {
   return SplitInto(call, args.self, dim, args.self.shape[dim], false, [](int64_t) { return 1; });
 }
 
-// Copies `part` to `outer` runs of the output, which are `stride` apart, in the output's dtype.
-void PlacePart(const Call& call, const Tensor& part, int64_t outer, int64_t offset,
-               int64_t stride) {
-  const Tensor& out = call.output();
-  const int64_t run = part.element_count() / outer;
-  if (part.dtype == out.dtype) {
-    return StridedCopy{out.element_size(), {outer, run},   part.at(0),
-                       {run, 1},           out.at(offset), {stride, 1}}
-        .Run(&call);
-  }
-  for (int64_t i = 0; i < outer; ++i)
-    CastElements(part.dtype, part.at(i * run), out.dtype, out.at(i * stride + offset), run);
-}
-
 // An empty vector may be concatenated with tensors of any rank.
 template <bool kStacks>
 absl::Status Join(Call& call, const auto& args) {
@@ -278,13 +265,7 @@ absl::Status Join(Call& call, const auto& args) {
   PTERON_REQUIRE(!parts.empty(), "there is nothing to join");
   PTERON_ASSIGN_OR_RETURN(const int dim, ResolveDim(args.dim, out.rank()));
   if (!call.planning()) {
-    const Around whole(out.shape, dim);
-    int64_t offset = 0;
-    for (const Tensor* part : parts) {
-      if (part->element_count() > 0)
-        PlacePart(call, *part, whole.outer, offset, whole.size * whole.inner);
-      offset += part->element_count() / whole.outer;
-    }
+    JoinRows(call, parts, Around(out.shape, dim).outer);
     return absl::OkStatus();
   }
   const Tensor& first = **std::ranges::max_element(parts, {}, &Tensor::rank);

@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kTransposeBlock = 64;
 constexpr int64_t kLongestRun = 4096;
 constexpr int64_t kSmallestPlane = 64;
+constexpr int64_t kShortestVectorRun = 16;
 
 template <size_t kSize>
 void CopyRunOf(const std::byte* source, int64_t source_stride, std::byte* target,
@@ -105,6 +106,7 @@ class BlockedCopy {
 
   // Where a plane would be done sooner than it is found, the nearest longer axis gives the rows.
   int EnoughRows(int rows) const {
+    if (axes_[rows].size >= kShortestVectorRun) return rows;
     for (int i = count_ - 1; i >= 0 && axes_[rows].size * columns_.size < kSmallestPlane; --i) {
       if (axes_[i].size > 2 * axes_[rows].size) rows = i;
     }

@@ -71,6 +71,22 @@ void RepeatEachWord(const std::byte* source, int64_t source_stride, std::byte* t
   }
 }
 
+void PairEachWord(const std::byte* first, const std::byte* second, int64_t count,
+                  std::byte* target) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto load = [&](const std::byte* words) PTERON_INLINED {
+      return hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(words) + i);
+    };
+    hn::StoreInterleaved2(load(first), load(second), kWords,
+                          reinterpret_cast<uint32_t*>(target) + 2 * i);
+  }
+  for (; i < count; ++i) {
+    std::memcpy(target + i * 8, first + i * 4, 4);
+    std::memcpy(target + i * 8 + 4, second + i * 4, 4);
+  }
+}
+
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
 // Four words from each of several rows, side by side.
@@ -172,6 +188,7 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(CopyEachRow);
+HWY_EXPORT(PairEachWord);
 HWY_EXPORT(RepeatEachWord);
 HWY_EXPORT(TransposeBlock);
 
@@ -183,6 +200,10 @@ void CopyRows(const std::byte* source, int64_t source_stride, std::byte* target,
 void RepeatWords(const std::byte* source, int64_t source_stride, std::byte* target, int64_t rows,
                  int64_t count) {
   HWY_DYNAMIC_DISPATCH(RepeatEachWord)(source, source_stride, target, rows, count);
+}
+
+void PairWords(const std::byte* first, const std::byte* second, int64_t count, std::byte* target) {
+  HWY_DYNAMIC_DISPATCH(PairEachWord)(first, second, count, target);
 }
 
 bool TransposeWords(const void* source, int64_t source_stride, int64_t rows, int64_t columns,

@@ -252,6 +252,16 @@ class Network:
             return self.add("Mul", first, self.add("Sigmoid", second))
         return self.add("Concat", self.activate(self.depthwise(second, True)), first, axis=1)
 
+    def shuffle(self, x):
+        groups, channels = self.pick([2, 2, 3, 4]), self.pick([5, 16, 21, 40])
+        if self.open_axes or not self.can_grow(x, groups * channels / self.shape(x)[1]):
+            return None
+        joined = self.add("Concat", *(self.layer(x, channels) for _ in range(groups)), axis=1)
+        batch, _, *pixels = shape = self.shape(joined)
+        apart = self.add("Reshape", joined, [batch, groups, channels, *pixels])
+        order = [0, 2, 1, *range(3, 3 + self.rank)]
+        return self.add("Reshape", self.add("Transpose", apart, perm=order), list(shape))
+
     def crop(self, x):
         axis, start = self.random.randrange(2, 2 + self.rank), self.pick([0, 1])
         if self.shape(x)[axis] < 4:
@@ -283,7 +293,7 @@ class Network:
         *[convolve, pointwise, activate] * 4,
         *[depthwise, scale, combine, pool, join] * 2,
         *[transpose_convolve, enlarge, normalize, branch, excite, gate, crop, soften, summarize],
-        as_keras_does,
+        *[as_keras_does, shuffle],
     )
 
     def model(self):

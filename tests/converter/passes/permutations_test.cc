@@ -41,6 +41,42 @@ TEST(SinkPermutations, AxesAreMovedBack) {
              "float32[3, 4] = aten::_softmax.out(%x, 1, false)");
 }
 
+TEST(SinkPermutations, ChannelsAreShuffledWhereTheyLie) {
+  ExpectRewrite(SinkPermutations, R"(
+      %x float32[1, 5, 48] = input
+      %t float32[1, 48, 5] = aten::permute_copy.out(%x, [0, 2, 1])
+      %g float32[1, 3, 16, 5] = aten::view_copy.out(%t, [1, 3, 16, 5])
+      %s float32[1, 16, 3, 5] = aten::permute_copy.out(%g, [0, 2, 1, 3])
+      %j float32[1, 48, 5] = aten::view_copy.out(%s, [1, 48, 5])
+      %y float32[1, 5, 48] = aten::permute_copy.out(%j, [0, 2, 1])
+      return %y)",
+                R"(
+      %x float32[1, 5, 48] = input
+      %g float32[1, 5, 3, 16] = aten::view_copy.out(%x, [1, 5, 3, 16])
+      %s float32[1, 5, 16, 3] = aten::permute_copy.out(%g, [0, 1, 3, 2])
+      %y float32[1, 5, 48] = aten::view_copy.out(%s, [1, 5, 48])
+      return %y)");
+}
+
+std::string Shuffled(int first, int second) {
+  return Text("%a float32[5, ", first, "] = input\n%b float32[5, ", second, R"(] = input
+      %j float32[5, 6] = aten::cat.out([%a, %b], 1)
+      %g float32[5, 2, 3] = aten::view_copy.out(%j, [5, 2, 3])
+      %y float32[5, 3, 2] = aten::permute_copy.out(%g, [0, 2, 1])
+      return %y)");
+}
+
+TEST(InterleaveHalves, OnlyEqualPartsAreJoinedInPairs) {
+  ExpectRewrite(InterleaveHalves, Shuffled(3, 3), R"(
+      %a float32[5, 3] = input
+      %b float32[5, 3] = input
+      %c float32[5, 3, 1] = aten::view_copy.out(%a, [5, 3, 1])
+      %d float32[5, 3, 1] = aten::view_copy.out(%b, [5, 3, 1])
+      %y float32[5, 3, 2] = aten::cat.out([%c, %d], 2)
+      return %y)");
+  ExpectRewrite(InterleaveHalves, Shuffled(2, 4), Shuffled(2, 4));
+}
+
 TEST(SinkPermutations, AnOperandThatBroadcastsIsMovedBack) {
   ExpectRewrite(SinkPermutations, Transposed(R"(
       %c float32[3] = const {1, 2, 3}
