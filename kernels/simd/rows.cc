@@ -28,10 +28,15 @@ namespace pteron::kernels::simd::HWY_NAMESPACE {
 #define PTERON_MAP_INTERLEAVED(expression) \
   MapInterleaved(in, out, count, [](Vec x) PTERON_INLINED { return expression; })
 
+// Unless `ahead` is 0, it fetches the floats that lie so far after those that it reads.
 template <typename Function>
-HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Function function) {
+HWY_INLINE void MapInterleaved(const float* in, float* out, int64_t count, Function function,
+                               int64_t ahead = 0) {
   constexpr int kAtOnce = kLanes == 16 ? 4 : (kLanes == 8 ? 3 : 2);
   for (; count >= kAtOnce * kLanes; count -= kAtOnce * kLanes) {
+    PTERON_UNROLL for (int i = 0; i < kAtOnce * kLanes; i += kPanelWidth) {
+      if (ahead != 0) __builtin_prefetch(in + ahead + i, 0, 2);
+    }
     Vec results[kAtOnce];
     PTERON_UNROLL for (int i = 0; i < kAtOnce; ++i, in += kLanes) results[i] =
         function(hn::LoadU(kFloats, in));
@@ -162,6 +167,18 @@ HWY_INLINE float SumOf(int64_t count, Term term) {
   return static_cast<float>(total);
 }
 
+HWY_INLINE float LargestOf(const float* in, int64_t count) {
+  Vec largest = Splat(-Activation::kInfinity);
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, in += 4 * kLanes) {
+    const auto at = [&](int i) PTERON_INLINED { return hn::LoadU(kFloats, in + i * kLanes); };
+    largest = hn::Max(largest, hn::Max(hn::Max(at(0), at(1)), hn::Max(at(2), at(3))));
+  }
+  ForVectors(count, [&](int64_t i, int64_t lanes) PTERON_INLINED {
+    largest = hn::Max(largest, Fill(LoadUpTo(in + i, lanes), lanes, -Activation::kInfinity));
+  });
+  return hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+}
+
 // Each stage of a short row waits for the one before, so several rows go through a stage together.
 constexpr int64_t kMostRowsAtOnce = 8;
 int64_t RowsAtOnce(int64_t count) { return count <= 256 ? kMostRowsAtOnce : 1; }
@@ -174,12 +191,7 @@ void SoftmaxOfRows(const float* inputs, bool logarithm, float* outputs, int64_t 
     float shifts[kMostRowsAtOnce];
     float totals[kMostRowsAtOnce];
     for (int64_t r = 0; r < together; ++r) {
-      Vec largest = Splat(-Activation::kInfinity);
-      ForVectors(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-        largest = hn::Max(
-            largest, Fill(LoadUpTo(inputs + r * count + i, lanes), lanes, -Activation::kInfinity));
-      });
-      shifts[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+      shifts[r] = LargestOf(inputs + r * count, count);
     }
     for (int64_t r = 0; r < together; ++r) {
       const float* const in = inputs + r * count;
@@ -190,7 +202,7 @@ void SoftmaxOfRows(const float* inputs, bool logarithm, float* outputs, int64_t 
         totals[r] = SumOf(count, [&](int64_t i, int64_t lanes)
                                      PTERON_INLINED { return power(LoadUpTo(in + i, lanes)); });
       } else {
-        MapInterleaved(in, out, count, power);
+        MapInterleaved(in, out, count, power, r + together < rows ? together * count : 0);
         totals[r] = SumOf(count, [&](int64_t i, int64_t lanes)
                                      PTERON_INLINED { return LoadUpTo(out + i, lanes); });
       }
