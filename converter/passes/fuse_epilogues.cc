@@ -6,7 +6,8 @@
 //   product + tensor of the same shape    becomes the residual
 //   activation(product)                   becomes the activation
 //
-// A vector is a constant along the channels. A view may lie between the product and the node.
+// A vector is a constant along the channels. A view may lie between the product and the node. So
+// may a concatenation of the channels of products, except before a residual.
 //
 // Moving a vector reorders the arithmetic, so one of extreme values stays where it is. Swappable
 // weights must all give one program: there it moves regardless, and the conversion is refused if it
@@ -30,6 +31,8 @@ using Product = Matched<native::Product>;
 constexpr double kLargestScaledWeight = 0x1p64;
 // Adding more than this rounds away digits of the product, which a model may do on purpose.
 constexpr double kLargestShift = 0x1p16;
+// Each node that follows a concatenation is fused once for each part.
+constexpr size_t kMostFusedParts = 16;
 
 void ForEachElement(Value constant, auto visit) {
   ForEachPiece(*constant->constant,
@@ -104,23 +107,55 @@ Value Scaled(Product product, Value scale, bool divides, bool shifted) {
   return Reissue(product);
 }
 
-// For `node`, which combines `value` with `other`.
-Value Absorb(const Node& node, Value value, Value other, bool shifted) {
-  std::optional<Product> product = OpenProduct(value);
-  if (!product || product->residual || value.dims() != node.outputs[0].dims()) return {};
-  const Value own = product->node->outputs[0];
-  const bool adds = node.Is(aten::kAdd);
-  const Value vector =
-      value.rank() > 0 && own.dim(-1) == value.dim(-1) ? AsChannelVector(other, value) : Value();
-  if (!vector) {
-    if (!adds || other.dims() != value.dims()) return {};
-    product->residual = View(other, own.dims());
-    return Reissue(*product);
+// If `value` joins the channels of open products: the same of what `fuse` makes of each, given its
+// first channel.
+Value FusedIntoParts(Value value, absl::FunctionRef<Value(const Product&, Expr)> fuse) {
+  const auto join = MadeOnlyFor(value, aten::kCat);
+  if (!join || join->tensors.size() > kMostFusedParts ||
+      value.Axis(Fixed(join->dim)) != value.rank() - 1)
+    return {};
+  std::vector<Product> products;
+  for (const Value part : join->tensors) {
+    const std::optional<Product> product = OpenProduct(part);
+    if (!product || product->residual || product->node->outputs[0] != part) return {};
+    products.push_back(*product);
   }
-  if (!adds && !node.Is(aten::kSub)) return Scaled(*product, vector, node.Is(aten::kDiv), shifted);
+  Values fused;
+  Expr first = 0;
+  for (const Product& product : products) {
+    if (!fused.emplace_back(fuse(product, first))) return {};
+    first = first + fused.back().dim(-1);
+  }
+  return Concat(fused, -1);
+}
+
+Value WithVector(const Node& node, Product product, Value vector, bool shifted) {
+  const bool adds = node.Is(aten::kAdd);
+  if (!adds && !node.Is(aten::kSub)) return Scaled(product, vector, node.Is(aten::kDiv), shifted);
   if (vector.is_literal() && LargestFinite(vector) > kLargestShift) return {};
   const Value shift = adds ? vector : -vector;
-  product->bias = product->bias ? product->bias + shift : shift;
+  product.bias = product.bias ? product.bias + shift : shift;
+  return Reissue(product);
+}
+
+// For `node`, which combines `value` with `other`.
+Value Absorb(const Node& node, Value value, Value other, bool shifted) {
+  if (value.dims() != node.outputs[0].dims()) return {};
+  std::optional<Product> product = OpenProduct(value);
+  if (!product) {
+    return FusedIntoParts(value, [&](const Product& part, Expr first) {
+      const Value vector = AsChannelVector(other, value);
+      const Expr end = first + part.node->outputs[0].dim(-1);
+      return vector ? WithVector(node, part, Slice(vector, 0, first, end), shifted) : Value();
+    });
+  }
+  if (product->residual) return {};
+  const Value own = product->node->outputs[0];
+  const Value vector =
+      value.rank() > 0 && own.dim(-1) == value.dim(-1) ? AsChannelVector(other, value) : Value();
+  if (vector) return WithVector(node, *product, vector, shifted);
+  if (!node.Is(aten::kAdd) || other.dims() != value.dims()) return {};
+  product->residual = View(other, own.dims());
   return Reissue(*product);
 }
 
@@ -143,10 +178,12 @@ Value WithScaleFused(Value value) {
 
 Value Fuse(const Node& node) {
   if (const auto activate = Match(node, native::kActivate)) {
-    std::optional<Product> product = OpenProduct(activate->input);
-    if (!product) return {};
-    product->activation = activate->activation;
-    return Reissue(*product);
+    const auto activated = [&](Product product, Expr /*first*/ = 0) {
+      product.activation = activate->activation;
+      return Reissue(product);
+    };
+    const std::optional<Product> product = OpenProduct(activate->input);
+    return product ? activated(*product) : FusedIntoParts(activate->input, activated);
   }
   return EitherWay(node, [&](Value value, Value other) {
     const bool shifts = (node.Is(aten::kAdd) || node.Is(aten::kSub)) && other.is_constant();

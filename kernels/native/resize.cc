@@ -93,7 +93,10 @@ class Sampler {
 // For the modes that do not blend. Each position has `bytes`.
 void CopyNearest(const std::byte* line, std::span<const Taps> taps, int64_t bytes, DType dtype,
                  double extrapolation, std::byte* target) {
-  for (const Taps& each : taps) {
+  size_t i = 0;
+  for (; bytes == 4 && i < taps.size() && taps[i].count > 0; ++i, target += 4)
+    std::memcpy(target, line + taps[i].first * 4, 4);
+  for (const Taps& each : taps.subspan(i)) {
     if (each.count <= 0) {
       for (int64_t k = 0; k * static_cast<int64_t>(ElementSize(dtype)) < bytes; ++k)
         StoreAs(dtype, target, k, extrapolation);

@@ -41,6 +41,33 @@ TEST(FuseEpilogues, AVectorGoesIntoTheWeightsAndTheBias) {
                 Fused("{1, 2, 3, 4}", "{5, -inf}"));
 }
 
+// Two layers are joined along `axis`, then scaled, shifted and clamped. `second` is the second
+// part.
+std::string AfterJoining(int axis, std::string_view second) {
+  const std::string type = axis == 1 ? " float32[2, 4] = " : " float32[4, 2] = ";
+  return Layer(
+      axis == 1 ? "float32[4] = const {2, 3, 4, 5}" : "float32[2] = const {2, 3}",
+      Text("%v float32[2, 2] = const {1, 0, 0, 1}\n%q float32[2, 2] = ", second, "\n%j", type,
+           "aten::cat.out([%p, %q], ", axis, ")\n%m", type, "aten::mul.out(%j, %c)\n%s", type,
+           "aten::add.out(%m, %c)\n%y", type, "pteron::activation(%s, [1, 0, inf])"));
+}
+
+TEST(FuseEpilogues, TheyGoIntoEachLayerWhoseChannelsAreJoined) {
+  ExpectRewrite(FuseEpilogues, AfterJoining(1, "pteron::linear(%x, %v)"), R"(
+      %x float32[2, 2] = input
+      %w float32[2, 2] = const {2, 4, 9, 12}
+      %b float32[2] = const {12, 21}
+      %p float32[2, 2] = pteron::linear(%x, %w, %b, activation=[1, 0, inf])
+      %v float32[2, 2] = const {4, 0, 0, 5}
+      %c float32[2] = const {4, 5}
+      %q float32[2, 2] = pteron::linear(%x, %v, %c, activation=[1, 0, inf])
+      %y float32[2, 4] = aten::cat.out([%p, %q], 1)
+      return %y)");
+  for (const std::string& other :
+       {AfterJoining(0, "pteron::linear(%x, %v)"), AfterJoining(1, "aten::add.out(%x, %v)")})
+    ExpectRewrite(FuseEpilogues, other, other);
+}
+
 TEST(FuseEpilogues, AResidualAndThenAnActivationAreTakenIn) {
   ExpectRewrite(FuseEpilogues, Layer(Vector("{0}"), R"(
       %sum float32[2, 2] = aten::add.out(%x, %p)
