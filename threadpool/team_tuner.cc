@@ -35,12 +35,12 @@ void TeamTuner::Record(Seconds run) {
 
 void TeamTuner::Choose() {
   const Seconds own = times_[halvings_];
-  if (halvings_ > 0 && times_[halvings_ - 1] <= own * kLeastGainOfHalving) {
-    --halvings_;
-  } else if (threads() > 1 && own < kLongestRunToHalve &&
-             times_[halvings_ + 1] * kLeastGainOfHalving < own) {
-    ++halvings_;
-  }
+  const bool doubles = halvings_ > 0 && times_[halvings_ - 1] <= own * kLeastGainOfHalving;
+  const bool halves = threads() > 1 && own < kLongestRunToHalve &&
+                      times_[halvings_ + 1] * kLeastGainOfHalving < own;
+  // Of two that seem better, the size that was just left has the fresher time.
+  step_ = doubles && halves ? (step_ < 0 ? 1 : -1) : int{halves} - int{doubles};
+  halvings_ += step_;
 }
 
 }  // namespace pteron

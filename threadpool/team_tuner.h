@@ -27,6 +27,7 @@ class TeamTuner {
 
   int most_threads_;
   int halvings_ = 0;
+  int step_ = 0;                     // the last change to that
   std::array<Seconds, 12> times_{};  // by halvings, and zero before the first try
   int trials_ = 0;
   // Of the present trial.

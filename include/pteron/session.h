@@ -37,7 +37,8 @@ struct SessionOptions {
   // Empty means "forward", or the only method.
   std::string method;
   // Includes the calling thread, so 1 creates none. With 0 the file's header decides, or else the
-  // number of usable CPUs; neither is allowed to exceed that number.
+  // number of usable CPUs; neither is allowed to exceed that number. Without an executor, short
+  // runs use fewer of the threads while that is faster.
   int threads = 0;
   // A ThreadPool to share, or the app's own executor. The session uses no more of its threads than
   // it would have created; if neither `threads` nor the header gives a count, it uses all.

@@ -37,6 +37,18 @@ TEST(Concurrency, SixteenSessionsOnOneProgramAndOnePoolAreBitExact) {
   for (std::thread& thread : threads) thread.join();
 }
 
+TEST(Concurrency, ResultsStayTheSameWhileASessionTriesFewerThreads) {
+  const Program program = Must(Program::Open(DigitsProgram()));
+  Session session = Must(Session::Create(program, {.threads = 4}));
+  for (const int count : {4, 9}) {
+    const Images images(count);
+    const std::vector<float> expected = ClassifyAlone(program, images);
+    for (int run = 0; run < (kSanitized ? 3 : 2000); ++run)
+      ASSERT_EQ(Classify(session, images), expected);
+  }
+  EXPECT_EQ(session.threads().count, 4);
+}
+
 TEST(Concurrency, AnAppsOwnExecutorMayRunJobsOneByOneInAnyOrder) {
   struct Backwards : Executor {
     int thread_count() const override { return 7; }

@@ -19,7 +19,7 @@ double Slowdown(TeamTuner& tuner, const Costs& costs, int runs) {
     total += cost;
     tuner.Record(TeamTuner::Seconds(cost * 1e-6));
   }
-  return total / runs / std::ranges::min(costs, {}, &Costs::value_type::second).second;
+  return total / runs / std::ranges::min_element(costs, {}, &Costs::value_type::second)->second;
 }
 
 TEST(TeamTuner, FindsTheFastestSizeAndLosesLittleByTryingOthers) {
