@@ -25,12 +25,7 @@ void PlacePart(const Call& call, const Tensor& part, int64_t rows, int64_t offse
 void JoinShortRows(const Call& call, std::span<Tensor* const> parts, int64_t rows, int64_t width) {
   const Tensor& out = call.output();
   const int64_t size = out.element_size();
-  const bool makes_pairs =
-      size == 4 && width == 2 && parts.size() == 2 && parts[0]->element_count() == rows;
   call.ForRanges(rows, width, [&](int64_t begin, int64_t end, int) {
-    if (makes_pairs)
-      return simd::PairWords(parts[0]->at(begin), parts[1]->at(begin), end - begin,
-                             out.at(2 * begin));
     for (int64_t count = kJoinedAtOnce / width; begin < end; begin += count) {
       std::byte* target = out.at(begin * width);
       for (const Tensor* part : parts) {
@@ -49,8 +44,17 @@ void JoinShortRows(const Call& call, std::span<Tensor* const> parts, int64_t row
 void JoinRows(const Call& call, std::span<Tensor* const> parts, int64_t rows) {
   const Tensor& out = call.output();
   const int64_t width = out.element_count() / rows;
-  const auto is_alike = [&](const Tensor* part) { return part->dtype == out.dtype; };
-  if (width <= kJoinedAtOnce && std::ranges::all_of(parts, is_alike))
+  const int64_t size = out.element_size();
+  const bool are_alike =
+      std::ranges::all_of(parts, [&](const Tensor* part) { return part->dtype == out.dtype; });
+  if (are_alike && width == 2 && parts.size() == 2 && parts[0]->element_count() == rows &&
+      (size == 1 || size == 4)) {
+    return call.ForRanges(rows, width, [&](int64_t begin, int64_t end, int) {
+      simd::PairElements(parts[0]->at(begin), parts[1]->at(begin), size, end - begin,
+                         out.at(2 * begin));
+    });
+  }
+  if (are_alike && width > std::ssize(parts) && width <= kJoinedAtOnce)
     return JoinShortRows(call, parts, rows, width);
   int64_t offset = 0;
   for (const Tensor* part : parts) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/core/transpose.h"
@@ -120,15 +121,19 @@ class BlockedCopy {
   }
 
   void CopyBlock(int64_t block) const {
-    const int64_t column = block % column_blocks_ * block_columns_;
-    block /= column_blocks_;
-    const int64_t row = block % row_blocks_ * block_rows_;
-    block /= row_blocks_;
+    // A division takes as long as copying a small block.
+    const auto next_index = [&block](int64_t count) -> int64_t {
+      if (count == 1) return 0;
+      return block < count ? std::exchange(block, 0) : std::exchange(block, block / count) % count;
+    };
+    const int64_t column = next_index(column_blocks_) * block_columns_;
+    const int64_t row = next_index(row_blocks_) * block_rows_;
     int64_t source = row * rows_.source + column * columns_.source;
     int64_t target = row * rows_.target + column * columns_.target;
-    for (int i = count_ - 1; i >= 0; block /= axes_[i--].size) {
-      source += block % axes_[i].size * axes_[i].source;
-      target += block % axes_[i].size * axes_[i].target;
+    for (int i = count_ - 1; i >= 0; --i) {
+      const int64_t index = next_index(axes_[i].size);
+      source += index * axes_[i].source;
+      target += index * axes_[i].target;
     }
     const int64_t size = copy_.element_size;
     const int64_t rows = std::min(block_rows_, rows_.size - row);

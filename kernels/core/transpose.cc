@@ -122,12 +122,12 @@ void TransposeBytes(const std::byte* source, int64_t source_stride, int64_t rows
 void Transpose8(const void* source, int64_t source_stride, int64_t rows, int64_t columns,
                 void* target, int64_t target_stride) {
   // For the 2 to 4 channels of an image, or groups of a channel shuffle.
-  constexpr std::array kInterleave = {TransposeTiles<2, 32>, TransposeTiles<3, 32>,
-                                      TransposeTiles<4, 32>};
+  constexpr std::array kInterleave = {TransposeTiles<2, 16>, TransposeTiles<3, 32>,
+                                      TransposeTiles<4, 16>};
   constexpr std::array kSeparate = {TransposeTiles<32, 2>, TransposeTiles<32, 3>,
                                     TransposeTiles<32, 4>};
   auto* transpose = std::min(rows, columns) >= 16 ? TransposeTiles<16, 16> : TransposeBytes;
-  if (rows >= 2 && rows <= 4 && target_stride == rows && columns >= 32)
+  if (rows >= 2 && rows <= 4 && target_stride == rows && columns >= (rows == 3 ? 32 : 16))
     transpose = kInterleave[rows - 2];
   if (columns >= 2 && columns <= 4 && source_stride == columns && rows >= 32)
     transpose = kSeparate[columns - 2];

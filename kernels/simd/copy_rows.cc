@@ -71,20 +71,27 @@ void RepeatEachWord(const std::byte* source, int64_t source_stride, std::byte* t
   }
 }
 
-void PairEachWord(const std::byte* first, const std::byte* second, int64_t count,
-                  std::byte* target) {
+template <typename T>
+void PairEach(const std::byte* first, const std::byte* second, int64_t count, std::byte* target) {
+  const hn::ScalableTag<T> tag;
+  constexpr auto kSize = int64_t{sizeof(T)};
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const auto load = [&](const std::byte* words) PTERON_INLINED {
-      return hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(words) + i);
-    };
-    hn::StoreInterleaved2(load(first), load(second), kWords,
-                          reinterpret_cast<uint32_t*>(target) + 2 * i);
+  for (; i + lanes <= count; i += lanes) {
+    hn::StoreInterleaved2(hn::LoadU(tag, reinterpret_cast<const T*>(first) + i),
+                          hn::LoadU(tag, reinterpret_cast<const T*>(second) + i), tag,
+                          reinterpret_cast<T*>(target) + 2 * i);
   }
-  for (; i < count; ++i) {
-    std::memcpy(target + i * 8, first + i * 4, 4);
-    std::memcpy(target + i * 8 + 4, second + i * 4, 4);
+  _Pragma("GCC unroll 1") for (; i < count; ++i) {
+    std::memcpy(target + 2 * i * kSize, first + i * kSize, kSize);
+    std::memcpy(target + (2 * i + 1) * kSize, second + i * kSize, kSize);
+    asm("" : "+r"(i));  // too short a loop to vectorise
   }
+}
+
+void PairEachElement(const std::byte* first, const std::byte* second, int64_t size, int64_t count,
+                     std::byte* target) {
+  (size == 1 ? PairEach<uint8_t> : PairEach<uint32_t>)(first, second, count, target);
 }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -188,7 +195,7 @@ HWY_AFTER_NAMESPACE();
 namespace pteron::kernels::simd {
 
 HWY_EXPORT(CopyEachRow);
-HWY_EXPORT(PairEachWord);
+HWY_EXPORT(PairEachElement);
 HWY_EXPORT(RepeatEachWord);
 HWY_EXPORT(TransposeBlock);
 
@@ -202,8 +209,9 @@ void RepeatWords(const std::byte* source, int64_t source_stride, std::byte* targ
   HWY_DYNAMIC_DISPATCH(RepeatEachWord)(source, source_stride, target, rows, count);
 }
 
-void PairWords(const std::byte* first, const std::byte* second, int64_t count, std::byte* target) {
-  HWY_DYNAMIC_DISPATCH(PairEachWord)(first, second, count, target);
+void PairElements(const std::byte* first, const std::byte* second, int64_t size, int64_t count,
+                  std::byte* target) {
+  HWY_DYNAMIC_DISPATCH(PairEachElement)(first, second, size, count, target);
 }
 
 bool TransposeWords(const void* source, int64_t source_stride, int64_t rows, int64_t columns,

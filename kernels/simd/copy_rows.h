@@ -14,8 +14,9 @@ void CopyRows(const std::byte* source, int64_t source_stride, std::byte* target,
 void RepeatWords(const std::byte* source, int64_t source_stride, std::byte* target, int64_t rows,
                  int64_t count);
 
-// Takes four bytes from each source in turn, `count` times.
-void PairWords(const std::byte* first, const std::byte* second, int64_t count, std::byte* target);
+// Takes an element from each source in turn, `count` times. Its `size` is 1 or 4.
+void PairElements(const std::byte* first, const std::byte* second, int64_t size, int64_t count,
+                  std::byte* target);
 
 // As Transpose32. It does nothing and is false unless wide vectors suit the shape.
 bool TransposeWords(const void* source, int64_t source_stride, int64_t rows, int64_t columns,

@@ -173,7 +173,7 @@ cases("split_with_sizes_copy", *each(BOXES, [[1, 0, 3], 2]))
 cases("unbind_copy.int_out", *each(BOXES, [0], [-1]))
 cases("cat", (BOXES, 1), ([f(0), BOX, BOX], -1), ([f(0), f(0)], 0))
 cases("cat", ([f(37, 1), f(37, 1)], 1), ([f(5, 0), f(5, 2)], 1), ([f(700, 3), f(700, 17)], 1))
-cases("cat", ([f(2, 4000), f(2, 97)], 1))
+cases("cat", ([f(2, 4000), f(2, 97)], 1), ([f(70, 1) > 0, f(70, 1) > 0.5], 1))
 cases("stack", (BOXES[:3], 1), ([f(), f()], 0), ([EMPTY, EMPTY], -1))
 cases(
     "constant_pad_nd", *each(BOXES[:3], [[1, 2], 1], [[0, 1, -1, 2], 0]), (EMPTY, [0, 0, 1, 1], 2.5)
