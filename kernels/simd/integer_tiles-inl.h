@@ -1,5 +1,6 @@
-// Sums of byte products in register tiles, as in gemm_block.cc: each step loads a line of weights
-// from each panel, and multiplies it by four bytes of each row. Included once for each target.
+// Sums of byte products in register tiles, as in gemm_tiles-inl.h: each step loads a line of
+// weights from each panel, and multiplies it by four bytes of each row. Included once for each
+// target.
 #if defined(PTERON_KERNELS_SIMD_INTEGER_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PTERON_KERNELS_SIMD_INTEGER_TILES_INL_H_
 #undef PTERON_KERNELS_SIMD_INTEGER_TILES_INL_H_
