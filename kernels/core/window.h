@@ -113,6 +113,12 @@ class Window {
   bool transposed_ = false;
 };
 
+// Of `count` places from `first` on, how many lie before a line of `length`, and how many in it.
+inline std::pair<int64_t, int64_t> BeforeAndInside(int64_t first, int64_t count, int64_t length) {
+  const int64_t before = std::clamp<int64_t>(-first, 0, count);
+  return {before, std::clamp(length - first, before, count) - before};
+}
+
 // `count` zeros for padding. They are written to `scratch` only if there are many, since constant
 // ones can stay in every thread's cache.
 const float* Zeros(int64_t count, float* scratch);

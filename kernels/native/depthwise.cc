@@ -104,11 +104,41 @@ const float* Repeated(const float* values, int64_t rows, int64_t channels, int64
   return target;
 }
 
+// With `finish` and `clamp` as above.
+void ConvolveBlocks(const Call& call, const Args<native::DepthwiseConvolution>& args,
+                    const Window& window, const WindowBlocks& blocks, const float* zeros,
+                    Activation clamp, absl::FunctionRef<void(int64_t, int64_t)> finish) {
+  const int64_t channels = window.channels();
+  const int64_t times = blocks.joined();
+  float* const spare = call.shared_scratch<float>() + blocks.scratch().shared / 4;
+  const float* const bias = Repeated(FloatsOf(args.bias), 1, channels, times, spare);
+  const float* const weights =
+      Repeated(args.weights.as<float>(), window.taps(), channels, times, spare + times * channels);
+  blocks.ForEach(call, args.input.as<float>(), zeros,
+                 [&](const simd::WindowBlock& block, int64_t first) {
+                   simd::WindowWeightedSum(block, weights, bias, clamp);
+                   finish(first, block.pixels);
+                 });
+}
+
+enum class DepthwiseWay : uint8_t { kLines, kAlongAxis, kBlocks };
+
+DepthwiseWay FastestWay(const Window& window, const WindowBlocks& blocks) {
+  const bool suits_lines =
+      GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels;
+  if (suits_lines && window.channels() >= simd::DepthwiseLine::kFewestChannels)
+    return DepthwiseWay::kLines;
+  if (blocks.joined() > 0) return DepthwiseWay::kBlocks;
+  if (suits_lines) return DepthwiseWay::kLines;
+  return FilteredAxis(window) ? DepthwiseWay::kAlongAxis : DepthwiseWay::kBlocks;
+}
+
 absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvolution>& args) {
   PTERON_ASSIGN_OR_RETURN(const Window window, Window::Of(args, Window::Mode::kFloor));
   PTERON_ASSIGN_OR_RETURN(const Activation activation, Activation::FromList(args.activation));
   const int64_t channels = window.channels();
   const WindowBlocks blocks(window);
+  const DepthwiseWay way = FastestWay(window, blocks);
   if (call.planning()) {
     PTERON_REQUIRE(args.weights.shape == Shape({window.taps(), channels}), "the input has ",
                    channels, " channels and the window ", window.taps(),
@@ -118,6 +148,7 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     call.DeclareProducts(window.taps());
     ScratchSize scratch = blocks.scratch();
     if (blocks.joined() > 1) scratch.shared += (window.taps() + 1) * blocks.joined() * channels * 4;
+    if (way != DepthwiseWay::kBlocks) scratch = {.shared = blocks.padding_bytes()};
     return call.Declare(DType::kFloat32, window.OutputShape(channels), scratch);
   }
   const float* const padding = Zeros(channels, call.shared_scratch<float>());
@@ -132,23 +163,12 @@ absl::Status DepthwiseConvolution(Call& call, const Args<native::DepthwiseConvol
     if (waits && activation.kind != Activation::Kind::kNone)
       simd::Activate(activation, out, out, count * channels);
   };
-  const bool is_thin = channels < simd::DepthwiseLine::kFewestChannels && blocks.joined() > 0;
-  if (GoesByLines(window) && window.axes()[2].output >= simd::DepthwiseLine::kFewestPixels &&
-      !is_thin) {
+  if (way == DepthwiseWay::kLines) {
     ConvolveLines(call, args, window, padding, at_once, finish);
-  } else if (const std::optional<int> axis = FilteredAxis(window); axis && blocks.joined() == 0) {
-    ConvolveAlongAxis(call, args, window, *axis, padding, at_once, finish);
+  } else if (way == DepthwiseWay::kAlongAxis) {
+    ConvolveAlongAxis(call, args, window, *FilteredAxis(window), padding, at_once, finish);
   } else {
-    float* const spare = call.shared_scratch<float>() + blocks.scratch().shared / 4;
-    const int64_t times = blocks.joined();
-    const float* const bias = Repeated(FloatsOf(args.bias), 1, channels, times, spare);
-    const float* const weights = Repeated(args.weights.as<float>(), window.taps(), channels, times,
-                                          spare + times * channels);
-    blocks.ForEach(call, args.input.as<float>(), padding,
-                   [&](const simd::WindowBlock& block, int64_t first) {
-                     simd::WindowWeightedSum(block, weights, bias, at_once);
-                     finish(first, block.pixels);
-                   });
+    ConvolveBlocks(call, args, window, blocks, padding, at_once, finish);
   }
   return absl::OkStatus();
 }

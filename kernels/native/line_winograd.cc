@@ -182,8 +182,7 @@ simd::LineTiles LineWinograd::TransformInput(simd::LineLayer layer, const Block&
                                              float* scratch) const {
   const int64_t pitch = Extent(block.pixels);
   const int64_t left = (block.x * across_.stride - across_.pad_before) * channels_;
-  const int64_t before = std::clamp<int64_t>(-left, 0, pitch);
-  const int64_t inside = std::clamp(layer.row_floats - left, before, pitch) - before;
+  const auto [before, inside] = BeforeAndInside(left, pitch, layer.row_floats);
   simd::LineTiles in{block.tile,       block.tiles, left + before, inside,
                      scratch + before, pitch,       input_floats()};
   for (int64_t point = 0; inside < pitch && point < parts_.points(); ++point) {

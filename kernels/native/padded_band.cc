@@ -44,8 +44,7 @@ int64_t PaddedBand::scratch_per_thread() const {
 
 void PaddedBand::Copy(const float* image, const Rectangle& part, float* lines,
                       int64_t pitch) const {
-  const int64_t before = std::clamp<int64_t>(-part.left, 0, part.pixels);
-  const int64_t inside = std::clamp(width_.input - part.left, before, part.pixels) - before;
+  const auto [before, inside] = BeforeAndInside(part.left, part.pixels, width_.input);
   for (int64_t y = part.top; y < part.top + part.lines; ++y) {
     float* target = lines + (y - part.top) * pitch;
     float* const end = target + part.pixels * channels_;

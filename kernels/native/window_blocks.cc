@@ -96,8 +96,7 @@ void WindowBlocks::ForEachPiece(const Call& call, const float* input, float padd
       const int64_t first = piece / pieces * width.output + x;
       const int64_t left = x - width.pad_before;
       const int64_t extent = width.Extent(pixels);
-      const int64_t before = std::clamp<int64_t>(-left, 0, extent);
-      const int64_t inside = std::clamp(width.input - left, before, extent) - before;
+      const auto [before, inside] = BeforeAndInside(left, extent, width.input);
       window_.FindLines(input, first, lines.data());
       auto* copy =
           reinterpret_cast<float*>(call.thread_scratch<std::byte>(slot) + TableBytes(window_));

@@ -19,12 +19,12 @@ class WindowBlocks {
 
   // The first floats of the shared space, one for each channel, are left to the caller.
   ScratchSize scratch() const;
+  int64_t padding_bytes() const;  // those floats
 
   // Calls body(block, its first pixel) on the call's threads. The block's `out` is that pixel's.
   void ForEach(const Call& call, const float* input, const float* padding, Body body) const;
 
  private:
-  int64_t padding_bytes() const;
   void ForEachPiece(const Call& call, const float* input, float padding, Body body) const;
 
   const Window& window_;
