@@ -18,9 +18,6 @@ inline bool IsPointwise(const Args<native::Convolution>& dense) {
          AllAre(dense.pads, 0);
 }
 
-// Whether FilterNarrowGroups takes it.
-bool GoesByDepthwise(const Args<native::Convolution>& dense);
-
 // Makes a window of one of its axes.
 void KeepOnlyAxis(auto& window, size_t axis) {
   window.pads = {window.pads[axis], window.pads[window.kernel.size() + axis]};

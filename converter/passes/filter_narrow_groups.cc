@@ -1,5 +1,7 @@
 // A convolution whose groups each have one input is a depthwise one of repeated channels. With
 // a few inputs, it is a sum of those.
+#include "converter/passes/filter_narrow_groups.h"
+
 #include "converter/graph/index_ops.h"
 #include "converter/graph/integer_ops.h"
 #include "converter/graph/math_ops.h"

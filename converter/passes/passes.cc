@@ -31,7 +31,7 @@ std::span<const Pass> StandardPasses() {
       {"look up one-hots", LookUpOneHots, true},
       {"remove idle permutations", RemoveIdlePermutations, true},
       {"drop idle axes", DropIdleAxes, true},
-      {"fuse padding", FusePadding, true},
+      {"fuse padding", FusePadding, true},  // which a view of an idle axis had hidden
       {"pool before scaling", PoolBeforeScaling, true},
       {"filter narrow groups", FilterNarrowGroups, true},
       {"fold branches", FoldBranches, true},

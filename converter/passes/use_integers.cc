@@ -16,7 +16,7 @@
 #include "converter/graph/shape_ops.h"
 #include "converter/graph/stored_format.h"
 #include "converter/passes/byte_operands.h"
-#include "converter/passes/convolution_match.h"
+#include "converter/passes/filter_narrow_groups.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
 #include "kernels/core/weight_format.h"
